@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from aerofresh.arrays import Array
-from aerofresh.policies.index.belief import by_device, is_chosen
+from aerofresh.policies.choose import by_device, is_chosen
 from aerofresh.radio.link import NO_LINK_DB
 from aerofresh.world import Action, Outcome, Site
 

@@ -7,8 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from aerofresh.arrays import Array, Scalar
-from aerofresh.policies.choose import best_device, best_devices
-from aerofresh.policies.index.belief import is_chosen
+from aerofresh.policies.choose import best_device, best_devices, is_chosen
 from aerofresh.policies.recipe import Briefing, Fitted
 from aerofresh.policies.routes.team import build_team
 from aerofresh.world import Action, Observation, Outcome, Site

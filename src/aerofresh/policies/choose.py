@@ -1,8 +1,8 @@
-"""Pick the device with the highest score, or one for each of several UAVs."""
+"""Pick the device with the highest score, or one for each of several UAVs, and spread their polls over the fleet."""
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from aerofresh.arrays import Array
 
@@ -47,6 +47,20 @@ def best_devices(scores: Float[Array, "*U M"]) -> Int[Array, "*U"]:
     partner = jax.vmap(best_device)(gain + gain.T)
     swapped = jnp.where((partner >= 0) & (partner[partner] == uavs), partner, uavs)
     return jnp.where(value[uavs, swapped] > 0, device[swapped], -1)
+
+
+def by_device(values: Shaped[Array, "*U"], device: Int[Array, "*U"], devices: int) -> Shaped[Array, "*M"]:
+    """What several UAVs know of their polls, as one value for each device, which is 0 where it was not polled.
+
+    One UAV's value stands for the whole fleet as it is, which spares the work for all the other devices.
+    """
+    if jnp.ndim(device) == 0:
+        return values
+    return jnp.zeros(devices, values.dtype).at[device].max(values, mode="drop", wrap_negative_indices=False)
+
+
+def is_chosen(device: Int[Array, "*U"], devices: int) -> Bool[Array, "M"]:
+    return jnp.arange(devices) == device if jnp.ndim(device) == 0 else by_device(device >= 0, device, devices)
 
 
 def _better(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -8,9 +8,10 @@ docs/methods.md derives equations U1 to U8.
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Bool, Float, Int, Real, Shaped
+from jaxtyping import Bool, Float, Int, Real
 
 from aerofresh.arrays import Array, Scalar
+from aerofresh.policies.choose import by_device, is_chosen
 from aerofresh.policies.index.clock_search import Search
 from aerofresh.policies.index.clocks import ClockBelief, Clocks, prior_clock_belief, update_clocks, uplink_prob
 from aerofresh.policies.index.rhythms import SURELY_AWAKE, Rhythms
@@ -122,20 +123,6 @@ def alive_factor(rhythms: Rhythms, belief: Belief, uniform: Scalar) -> Float[Arr
         factor = jnp.where(clocks.sent_prob > 0, rise * (uniform < factor), factor)
     probed = jnp.floor((1 - uniform) / _PROBE_SHARE * len(factor))
     return jnp.maximum(factor, jnp.arange(len(factor)) == probed)
-
-
-def by_device(values: Shaped[Array, "*U"], device: Int[Array, "*U"], devices: int) -> Shaped[Array, "*M"]:
-    """What several UAVs know of their polls, as one value for each device, which is 0 where it was not polled.
-
-    One UAV's value stands for the whole fleet as it is, which spares the work for all the other devices.
-    """
-    if jnp.ndim(device) == 0:
-        return values
-    return jnp.zeros(devices, values.dtype).at[device].max(values, mode="drop", wrap_negative_indices=False)
-
-
-def is_chosen(device: Int[Array, "*U"], devices: int) -> Bool[Array, "M"]:
-    return jnp.arange(devices) == device if jnp.ndim(device) == 0 else by_device(device >= 0, device, devices)
 
 
 def update(

@@ -12,17 +12,8 @@ import jax.numpy as jnp
 from jaxtyping import Bool, Float, Int
 
 from aerofresh.arrays import Array, Flag, Scalar, of_polled
-from aerofresh.policies.choose import best_device, best_devices
-from aerofresh.policies.index.belief import (
-    Belief,
-    Prediction,
-    alive_factor,
-    by_device,
-    is_chosen,
-    predict,
-    prior_belief,
-    update,
-)
+from aerofresh.policies.choose import best_device, best_devices, by_device, is_chosen
+from aerofresh.policies.index.belief import Belief, Prediction, alive_factor, predict, prior_belief, update
 from aerofresh.policies.index.lost_uplinks import LostUplinks, UnheardUplinks
 from aerofresh.policies.index.rhythms import Cycle, Rhythms
 from aerofresh.policies.routes.following import Flight

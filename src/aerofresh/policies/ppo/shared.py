@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float, Int
 
 from aerofresh import limits
 from aerofresh.arrays import Array, Scalar, ceil_div
-from aerofresh.policies.choose import best_devices
+from aerofresh.policies.choose import best_devices, by_device, is_chosen
 from aerofresh.policies.ppo.paper import (
     Batching,
     Hyperparameters,
@@ -135,8 +135,8 @@ class SharedPpo(NamedTuple):
         return memory, self.action(memory, device, jnp.argmax(move_logits, axis=-1))
 
     def hear(self, memory: PollHistory, action: Action, outcome: Outcome) -> PollHistory:
-        polls = jnp.arange(self.site.device_count) == jnp.reshape(action.device, (-1, 1))
-        polled, delivered = polls.any(axis=0), (polls & jnp.reshape(outcome.delivered, (-1, 1))).any(axis=0)
+        polled = is_chosen(action.device, self.site.device_count)
+        delivered = polled & by_device(outcome.delivered, action.device, self.site.device_count)
         return PollHistory(
             memory.tally.counting(polled, delivered),
             jnp.where(polled, jnp.where(delivered, jnp.inf, 1), memory.since_failure + 1),
