@@ -166,7 +166,12 @@ def _altitude_cells(site: Site, moves: Int[np.ndarray, "K"], detail: float) -> t
 
 
 def _best_snr_db(site: Site, altitude: _Span, radius_m: float, classes: int) -> Float[np.ndarray, "C M"]:
-    """Through the payload: over these altitudes, within this radius of the start, and over the base stations."""
+    """Through the payload: over these altitudes, within this radius of the start, and over the base stations.
+
+    No loss falls as the clutter draw rises, so a class stands for its lowest draw. A cell gets the ground model's loss
+    for its shortest hop and greatest height, a line of sight if its steepest angle would have one, and on a map the
+    least tabulated loss at its altitudes. A fixed panel counts as one on a gimbal, which no direction of it beats.
+    """
     draw = site.drawn(np.arange(classes)[:, None] / classes)  # the best of each class
     if site.link is None:
         return np.full((classes, site.device_count), NO_LINK_DB)

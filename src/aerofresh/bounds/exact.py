@@ -92,7 +92,13 @@ def _success_on_best_route(site: Site) -> Float[np.ndarray, "N M"]:
 
 
 def _best_value(delivery_prob: Float[np.ndarray, "N M"], weight: Float[np.ndarray, "M"]) -> float:
-    """The highest expected sum of weighted generation times (Eq. B25). Each axis is one device's generation time."""
+    """The highest expected sum of weighted generation times (Eq. B25). Each axis is one device's generation time.
+
+    The induction keeps the limit of one poll a slot. With H(tau) = sum of w tau + J_{n+1}(tau), and p for
+    `delivery_prob`:
+
+        J_n(tau) = H(tau) + max over i of p_i(n) (H(tau with tau_i = n) - H(tau))
+    """
     slots, devices = delivery_prob.shape
     value = np.zeros((slots,) * devices)
     for slot in range(slots - 1, 0, -1):

@@ -146,7 +146,7 @@ class Ramps(NamedTuple):
         return cls(keys[order], np.pad(terms.cumsum(axis=1), [(0, 0), (1, 0)]), *np.atleast_2d(*per_device))
 
     def mean_at_least(self, level: Float[np.ndarray, "..."]) -> Float[np.ndarray, "R M"]:
-        """E max(I, level) for a whole level, by Eq. B22 of docs/methods.md."""
+        """Eq. B22: E max(I, g) for a whole level g. A ramp of n > g slots exceeds it by (n - g) (n - g + 1) / 2."""
         device_key = _KEY * np.arange(self.windows.size).reshape(self.windows.shape)
         first = np.searchsorted(self.keys, device_key + np.minimum(level, _KEY - 1).astype(np.int64))
         ramps, slots, ages = self.sums[:, np.searchsorted(self.keys, device_key + _KEY)] - self.sums[:, first]

@@ -1,4 +1,4 @@
-"""The Lagrangian lower bound on the ESA of a frame. Equations B1 to B13 are in docs/methods.md.
+"""The Lagrangian lower bound on the ESA of a frame. Equation numbers are those of docs/methods.md.
 
 1. The relaxation. The limit of one poll per slot and UAV (Eq. B3) moves into the objective, with a multiplier for
    each slot (Hawkins, 2003). The problem splits into one subproblem per device (Eq. B5), which `induction` solves.
@@ -77,6 +77,10 @@ def _added_ages(
     """What each subproblem's weighted cost adds to its `least_age`.
 
     Where they are too many, these are guesses that a sample has scaled, and come with the 95% margin of their sum.
+
+    Eq. B13: the sum is taken as (r - h) x the sum of the guesses, where r is the sample's mean ratio of the solved to
+    the guessed value, and h is the half-width of Student's interval for r. The bound then holds at a one-sided
+    confidence of 97.5%. That is nominal, since it treats the sample as random and its mean as normal.
     """
     slots, guess = relaxation.slots, _guessed_added_ages(relaxation, pairs, multipliers.mean())
     key = pairs.draw * relaxation.devices + pairs.device if relaxation.same_in_all_rows else np.arange(len(guess))
@@ -136,7 +140,10 @@ def _optimal_values(
 
 
 def _best_multipliers(relaxation: Relaxation, pairs: Pairs) -> Float[np.ndarray, "N"]:
-    """Maximise the dual function of a smaller problem, and stretch its multipliers over the frame."""
+    """Maximise the dual function of a smaller problem, and stretch its multipliers over the frame.
+
+    Constant multipliers in the middle of a long frame leave a small periodic fleet's bound some percent lower.
+    """
     slots, rows, uavs = relaxation.slots, len(pairs.row) // relaxation.devices, relaxation.world.site.uav_count
     rate = pairs.weight * pairs.poll_prob
     polled = np.flatnonzero(

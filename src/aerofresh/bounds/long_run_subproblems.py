@@ -1,4 +1,4 @@
-"""Lower bounds on one device's long-run subproblem. Equation numbers are those of docs/methods.md, which proves them.
+"""Lower bounds on one device's long-run subproblem. Equation numbers are those of docs/methods.md.
 
 Its cost C is the least of mean AoI + `poll_cost` x polls per slot (Eq. B15). `success_prob` is q, the probability that
 a poll of an awake device gets through. Steady devices are solved exactly, and bursty ones without a buffer nearly so.
@@ -36,7 +36,11 @@ def steady_cost(delivery_prob: Batch, poll_cost: Batch) -> Batch:
 
 
 def rested_cost(activity: Batch, success_prob: Batch, gap_slots: int, poll_cost: Batch) -> Batch:
-    """Eq. D2: the same for a Bernoulli device that rests after each uplink, and learns when one was lost."""
+    """Eq. D2: the same for a Bernoulli device that rests after each uplink, and learns when one was lost.
+
+    Polled without a wait, it sends every m = gap - 1 + 1 / activity slots on average, and a cycle has a geometric
+    number of uplinks with the mean 1 / q. With an activity of 1 this also bounds buffered, bursty and periodic devices.
+    """
     uplink_slots = gap_slots - 1 + 1 / activity
     variance = (1 - activity) / activity**2 / success_prob + uplink_slots**2 * (1 - success_prob) / success_prob**2
     return _renewal_cost(uplink_slots / success_prob, variance, poll_cost / (activity * success_prob))
@@ -53,6 +57,8 @@ def periodic_cost(rhythm: Periodic, success_prob: Batch, poll_cost: Batch, buffe
     """As a steady device that is always awake, or, with one update per period, as one whose slot is that (Eq. B24).
 
     A buffer allows retries within a period, so then they take no time here, and are only paid for.
+
+    With C_p for Eq. B17 and the period P: C(c) >= P (C_q(c / P^2) - 1/2) + 1/2, or C_1(c / (q P^2)) with a buffer.
     """
     period_slots = np.where(rhythm.awake_slots == 1, rhythm.period_slots, 1).astype(float)
     prob = np.ones(1) if buffered else success_prob
@@ -61,7 +67,11 @@ def periodic_cost(rhythm: Periodic, success_prob: Batch, poll_cost: Batch, buffe
 
 
 def known_cost(ramps: Ramps, success_prob: Batch, poll_cost: Batch) -> Batch:
-    """Eq. B19 for devices that know when they will be awake, less the reward of a free delivery before each window."""
+    """Eq. B19 for devices that know when they will be awake, less the reward of a free delivery before each window.
+
+    Such a device retries a failed link at once, at the cost of 1 / q polls. The bound is for exactly the slots that are
+    scored, and a window of them may open just after a delivery that no scored poll pays for.
+    """
     free_per_slot = ramps.windows / ramps.scored_slots.clip(min=1)
 
     def least_cost(level: Batch) -> Batch:
@@ -74,7 +84,10 @@ def known_cost(ramps: Ramps, success_prob: Batch, poll_cost: Batch) -> Batch:
 
 
 def known_rested_cost(ramps: Ramps, success_prob: Batch, gap_slots: int) -> Batch:
-    """Eq. D3: the rests allow only so many deliveries. Each window is granted two more, one at either end."""
+    """Eq. D3: the rests allow only so many deliveries. Each window is granted two more, one at either end.
+
+    With at most d deliveries a slot, Eq. B18 at the level g = ceil(1 / d) gives C >= E max(I, g) - d g (g - 1) / 2.
+    """
     deliveries_per_slot = success_prob / gap_slots + 2 * ramps.windows / ramps.scored_slots.clip(min=1)
     level = np.ceil(1 / deliveries_per_slot)
     return ramps.mean_at_least(level) - deliveries_per_slot * _fresh_reward(level)
@@ -111,11 +124,21 @@ class Chain(NamedTuple):
         return np.maximum(np.maximum(by_levels, with_free_polls), steady_cost(most_prob, poll_cost))
 
     def mean_at_least(self, level: Batch) -> Batch:
-        """E max(I, level), by Eq. B20."""
+        """Eq. B20: E max(I, level), from P(I > k) = (1 - activity) (1 - wake_prob)^(k - 1)."""
         return level + (1 - self.activity) * (1 - self.wake_prob) ** (level - 1) / self.wake_prob
 
     def _reward(self, level: Batch, buffered: bool) -> Batch:
-        """Eq. B21: the most that a poll can expect to earn if its link works."""
+        """Eq. B21: the most that a poll can expect to earn if its link works.
+
+        Let S be what a poll at a random time earns at most, and S1 the part that it earns in its first slot. Tell the
+        device its state at the last poll whose link worked. With the activity rho, the probability alpha of waking and
+        the chain's correlation r, the probability that it is awake k slots later is no more than
+        max(rho, alpha) + (1 - rho) r^k, against rho at a random time. The second term needs it to have been awake at
+        that poll. The update is then only k slots newer than the last, and earns at most k times its first slot's
+        reward. Since k r^k <= -1 / (e ln r), a poll earns at most
+
+            (max(rho, alpha) S + (1 - rho) min(r S, -S1 / (e ln r))) / rho
+        """
         activity, wake_prob, stay_prob = self
         fresh = _fresh_reward(level)
         # What a poll at a random time earns in its first slot, and in all.
@@ -131,10 +154,17 @@ class Chain(NamedTuple):
         return np.minimum((np.maximum(activity, wake_prob) * all_slots + from_memory) / activity, fresh)
 
     def costs_by_induction(self, poll_costs: Float[np.ndarray, "M P"], most_slots: int) -> Float[np.ndarray, "M P"]:
-        """Without a buffer and with a perfect link, C is the root in g of W(1 - g, awake), with W from Eq. B23.
+        """Eq. B23: C for a device without a buffer and with a perfect link.
 
-        One backward induction over the excess x = AoI - g tries every g. W is concave in g, so the root of a chord is
-        on the safe side. The induction covers `most_slots` at most, and may stop short of the root.
+        Each delivery starts a cycle at AoI 1 with the device awake. C >= g if no policy can give a cycle a negative
+        expected sum of AoI - g and the costs c of its polls. The least such sum W depends only on the excess
+        x = AoI - g and on the belief b, which is b' a slot later (Eq. B8):
+
+            W(x, b) = x + min(W(x + 1, b'), c + (1 - b') W(x + 1, 0))
+
+        One backward induction over x therefore tries every g, and C is the root in g of W(1 - g, 1). W is concave in b
+        and in g, so interpolating in either is on the safe side. The induction covers `most_slots` at most, and may
+        stop short of the root.
         """
         awake_prob, transition = belief_grid(Bursty(*self), _BELIEFS)
         asleep_prob, transition = 1 - awake_prob.T[..., None], np.ascontiguousarray(transition.transpose(2, 0, 1))

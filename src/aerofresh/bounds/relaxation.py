@@ -1,6 +1,7 @@
 """The subproblems of the scored frames: what is known of each in closed form, and the data for its induction.
 
-A very long frame is cut into pieces, each of which starts at an AoI of 0. A row is one piece of one frame.
+A very long frame is cut into pieces, each of which starts at an AoI of 0, which can only lower the bound. A row is one
+piece of one frame.
 
 Axes: N slots of a piece, M devices, R frames or rows, C classes of the clutter draw, and S subproblems.
 """
@@ -147,7 +148,10 @@ class Relaxation:
 
 
 def _age_with_free_polls(miss_prob: np.ndarray, next_prob: np.ndarray, slots: int) -> np.ndarray:
-    """Eq. B12: a slot brings no update with `miss_prob`, and the one after a miss brings one with `next_prob`."""
+    """Eq. B12: a slot brings no update with `miss_prob`, and the one after a miss brings one with `next_prob`.
+
+    With m and p for those, the mean AoI over N slots is at least 1 + (m / p) (1 - (1 - (1 - p)^N) / (p N)).
+    """
     prob = next_prob.astype(float).clip(1e-300, 1 - 1e-16)
     is_rare = prob * slots < 1e-4  # the formula would be lost in rounding, and its series starts below it
     usual = np.where(is_rare, 0.5, prob)
@@ -156,7 +160,11 @@ def _age_with_free_polls(miss_prob: np.ndarray, next_prob: np.ndarray, slots: in
 
 
 def least_age_sum(slots: int, gap_slots: int) -> float:
-    """Eq. D1: over a frame whose deliveries are at least so far apart. Its first and last ramp of AoI may be short."""
+    """Eq. D1: over a frame whose deliveries are at least so far apart. Its first and last ramp of AoI may be short.
+
+    With T(m) = m (m + 1) / 2 for a ramp of m slots, it is the least over k of k T(gap) + T(first) + T(last), where the
+    first and the last share the other slots evenly. It ignores lost uplinks, and is loose where they are common.
+    """
     gaps = np.arange(slots // gap_slots + 1.0)
     first_slots = (slots - gaps * gap_slots) // 2
     last_slots = slots - gaps * gap_slots - first_slots

@@ -1,7 +1,18 @@
-"""What the bound is told of a user's link whose true SNR varies. See "Links that vary" in docs/methods.md.
+"""What the bound is told of a user's link whose true SNR varies.
 
-It is told the clock and the link's random numbers in the very frames that are scored, which can only help it. Numbers
-of a slot that no policy can see stay nearly hidden: it is told only that they are one of several sets.
+A shown SNR tells nothing about who is awake, so only the true one matters. The bound is told the clock and the link's
+random numbers in the very frames that are scored, which can only help it, and makes each chance a known sequence. For a
+UAV that cannot move that sequence is exact. Otherwise the true SNR must rise with the nominal one, and is applied to
+its ceiling (Eq. B14 of docs/methods.md).
+
+Knowing the numbers loosens the bound, so they are withheld where no policy could learn them: where the shown SNR does
+not read a slot's numbers, and the true one reads no earlier slot's. The bound is then told only that they are one of
+several equally likely sets, and takes the mean chance over those. If the link reads nothing else, the upper confidence
+limit of its mean chance serves all frames.
+
+In continuous service a link with such hidden numbers and no clock has a mean chance for each run. Any other gets its
+highest chance in the run, and is also bounded as a device that is awake wherever that chance is above 0, so that
+outages count.
 
 Axes: N slots, M devices, R frames or runs, S subproblems, and P pairs of a slot and a frame.
 """

@@ -17,7 +17,7 @@ _MOST_DOUBLINGS = 20  # past the longest frame
 
 
 class Silence(NamedTuple):
-    """Per device."""
+    """Per device. After each further failure it is hidden for a pause, which about doubles with every frame's worth."""
 
     failures: Array  # polls in a row
     rest_slots: Array

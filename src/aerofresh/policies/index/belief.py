@@ -2,7 +2,7 @@
 
 It is the exact posterior for known `bernoulli`, `bursty` and `periodic` devices without buffers, given each link's
 success probability. Estimated activities are tracked by an approximate Kalman filter on their log-odds.
-docs/methods.md derives equations U1 to U8.
+Symbols and equation numbers are those of docs/methods.md.
 """
 
 from typing import NamedTuple
@@ -84,7 +84,11 @@ def _clocks(rhythms: Rhythms, belief: Belief) -> Clocks | None:
 
 
 def predict(rhythms: Rhythms, belief: Belief, age: Float[Array, "M"]) -> Prediction:
-    """Eq. U1 and U2."""
+    """Eq. U1 and U2.
+
+    Outside the window q = min(p / p0, 1) (stray activity + max(p0 - p, 0) window / period), for the prior activity p0.
+    That is the stray activity where p is known, and otherwise a heuristic.
+    """
     awake = belief.activity if belief.excess is None else jnp.clip(belief.activity + belief.excess, 0, 1)
     if (cycle := rhythms.cycle) is not None:
         # Activity that the window turns out to lack may have moved elsewhere in the cycle, unless the device has died.
@@ -115,6 +119,9 @@ def alive_factor(rhythms: Rhythms, belief: Belief, uniform: Scalar) -> Float[Arr
     A clock that was sought in vain is most likely hidden in the slots that went to other devices. So its index rises
     until it wins those too, and once it is likely dead it gets a random share of the slots, not the least wanted ones.
     Every device keeps a small share in which it counts as alive, since an outage looks just like death.
+
+    A delivery resets the odds O that it is alive. A failed poll that a live device would have answered with the
+    probability x multiplies them by 1 - x min(O, 1)^(1 / power), which is Bayes' rule slowed down (Eq. U8).
     """
     assert belief.alive_odds is not None
     factor = jnp.minimum(belief.alive_odds, 1)
@@ -218,7 +225,19 @@ def _filter_activity(
     success_prob: Float[Array, "*M"],
     outcome: Outcome,
 ) -> Belief:
-    """Correct the activities by a poll that tested `trials` slots, and found one of them awake or none."""
+    """Correct the activities by a poll that tested `trials` slots, and found one of them awake or none.
+
+    The log-odds of p are an own part of variance v, plus on a log a shift of variance V that the fleet shares. Their
+    correlation is dropped after each poll. A poll of L trials has the weight kappa. One Newton step on the
+    log-posterior of L s Bernoulli trials then has the form of a Kalman update, with the Fisher information J:
+
+        J = kappa L s p (1 - p)                 step = kappa (y - L s q) / (1 + (v + V) J)          (U5)
+        p += p (1 - p) v step                   1 / v += kappa (y (1 - p)^2 + max(L s - y, 0) p^2)  (U6)
+        shift += V step                         1 / V += J / (1 + v J)                              (U7)
+
+    For a steady device with s = 1, V = 0 and a Beta(a, b) prior, so that v = 1 / a + 1 / b, U6 gives the posterior mean
+    exactly and 1 / v to first order.
+    """
     assert belief.variance is not None and rhythms.variance is not None
     activity, variance, shift_variance = belief.activity[device], belief.variance[device], belief.shift_variance
 

@@ -2,7 +2,8 @@
 
 The uplinks are a renewal process. The time of the next one and the period are tracked by a Kalman filter, as one
 hypothesis. The other is that the device has restarted, at a phase that is uniform. Watching a slot in vain removes its
-probability from both, by Bayes' rule. docs/methods.md derives equations C1 to C5. Times are in slots.
+probability from both, by Bayes' rule. This is approximate: it forgets which phases earlier cycles watched, and treats
+rounding to slots as noise. Times are in slots.
 """
 
 from itertools import pairwise
@@ -79,7 +80,11 @@ def belief_at(clocks: Clocks, due_slots: Float[Array, "M"], cycles: Float[Array,
 
 
 def uplink_prob(clocks: Clocks, belief: ClockBelief) -> Float[Array, "M"]:
-    """Eq. C2: that the coming slot holds the uplink that the clock causes."""
+    """Eq. C2: that the coming slot holds the uplink that the clock causes.
+
+    With k for the slot's mass (Eq. C1), Bayes' rule gives h (w k + (1 - w) / P) / Z, where Z = 1 - h (w m + (1 - w) f)
+    is the probability that nothing has been heard in this cycle.
+    """
     in_phase = belief.in_phase_prob
     prior = clocks.sent_prob * (in_phase * _slot_mass(belief) + (1 - in_phase) / belief.period_slots)
     return jnp.minimum(prior / _unheard_prob(clocks, belief), 1)
@@ -88,7 +93,11 @@ def uplink_prob(clocks: Clocks, belief: ClockBelief) -> Float[Array, "M"]:
 def update_clocks(
     clocks: Clocks, belief: ClockBelief, success_prob: Float[Array, "M"], heard: Bool[Array, "M"]
 ) -> ClockBelief:
-    """For the next slot. `success_prob` is 0 for the devices that the surface was not aimed at."""
+    """For the next slot. `success_prob` is 0 for the devices that the surface was not aimed at.
+
+    An uplink that is heard, and is likelier from the clock than stray, measures mu at mid-slot (Eq. C3). Where a cycle
+    ends, w becomes 1 if it was heard and otherwise w (1 - h m) / Z, times the probability of no restart (Eq. C4).
+    """
     heard &= uplink_prob(clocks, belief) >= clocks.stray_prob
     due, period, due_variance, covariance, period_variance, in_phase, watched, watched_restarted = belief
     watched = jnp.minimum(watched + success_prob * _slot_mass(belief), 1)
@@ -174,7 +183,11 @@ class _Gaps(NamedTuple):
 def _fit_period(
     last_slot: int, gaps: Int[np.ndarray, "G"], watched_slots: Float[np.ndarray, "G"], period: float
 ) -> tuple[float, Clocks | None]:
-    """The clock whose period is near this one, and its log-likelihood ratio over a steady rate (Eq. C5)."""
+    """The clock whose period is near this one, and its log-likelihood ratio over a steady rate (Eq. C5).
+
+    A gap of c cycles, of which the share x was watched, has the likelihood h k (1 - h)^(x (c - 1)). It is mixed with
+    the steady rate's, so that one broken gap cannot rule a period out.
+    """
     if (refined := _refined_period(gaps, period)) is None:
         return -np.inf, None
     period, period_variance, jitter_variance, (cycles, is_counted, is_whole) = refined

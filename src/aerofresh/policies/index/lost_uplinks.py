@@ -25,7 +25,11 @@ class LostUplinks(NamedTuple):
     def after(
         self, site: Site, polled: Bool[Array, "M"], news_prob: Float[Array, "M"], success_prob: Array, delivered: Array
     ) -> "LostUplinks":
-        """Eq. D4, Bayes' rule. `success_prob` is that the polled device has rested and its link holds."""
+        """Eq. D4, Bayes' rule. `success_prob` is that the polled device has rested and its link holds.
+
+        With r for `resting_prob`, n for `news_prob` and s for the link's chance, a failed poll gives r = (r + (1 - r) n
+        (1 - s)) / (1 - (1 - r) n s). It returns to 0 with a delivery, or a whole rest after the first such poll.
+        """
         assert site.duty_cycle is not None
         lost_prob = news_prob * (1 - self.resting_prob - success_prob)
         if_failed = ((self.resting_prob + lost_prob) / jnp.maximum(1 - news_prob * success_prob, 1e-6)).clip(0, 1)
@@ -41,7 +45,11 @@ class UnheardUplinks(NamedTuple):
     watched_share: Float[Array, "M"]  # of the recent slots in which an uplink would have begun a rest that still lasts
 
     def rested_prob(self, long_run_prob: Float[Array, "M"]) -> Float[Array, "M"]:
-        """Eq. D5, for a device that is awake."""
+        """Eq. D5, for a device that is awake.
+
+        It sends once for all the slots in which it is awake during a rest, which are K = 1 / `long_run_prob` on
+        average. Of the K - 1 in which it would be resting, `watched_share` are ruled out.
+        """
         return self.none_prob + (1 - self.none_prob) / (1 + (1 / long_run_prob - 1) * (1 - self.watched_share))
 
     def in_vain(

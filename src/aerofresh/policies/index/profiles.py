@@ -1,4 +1,4 @@
-"""Activity that follows the time of day. docs/methods.md has the fit."""
+"""Activity that follows the time of day, as each hour's share of the activity in the device's busiest hour."""
 
 from typing import NamedTuple
 

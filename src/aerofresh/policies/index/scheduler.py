@@ -1,6 +1,6 @@
 """The scheduler behind `lookahead` and `learner`: poll the device with the highest index, and fly the route.
 
-The index is Whittle's (Kadota et al., arXiv 1801.01803), extended by heuristics. docs/methods.md derives I1 to I6.
+The index is Whittle's (Kadota et al., arXiv 1801.01803), extended by heuristics. docs/methods.md derives it.
 Several UAVs share one belief. Each has its own row of indices, and its own place or route along a leading axis U.
 """
 
@@ -177,7 +177,13 @@ class Scheduler(NamedTuple):
         return jnp.inf if self.site.continuous else seen.slots_left
 
     def _wait_slots(self, belief: Belief, success_prob: PerDevice) -> PerDevice:
-        """Eq. I4: how long until the next delivery, if the device were polled in every slot after this one."""
+        """Eq. I4: how long until the next delivery, if the device were polled in every slot after this one.
+
+        A buffered reading is not lost by waiting. Polls every k slots delay each fall in AoI by (k - 1) / 2 slots on
+        average, and the AoI falls by 1 a slot in the long run, however seldom the device wakes. The cost per slot is w
+        (k - 1) / 2 + lambda / k, which is the same for k and k + 1 at lambda = w k (k + 1) / 2. That is Eq. I3 with k
+        as the saving and in place of the age.
+        """
         if self.buffered:
             return 1 / jnp.maximum(success_prob, _TINY)
         wait_slots = 1 / jnp.maximum(belief.activity * success_prob, _TINY)
@@ -186,7 +192,18 @@ class Scheduler(NamedTuple):
         return wait_slots
 
     def _recovery_per_slot(self, belief: Belief, success_prob: PerDevice) -> PerDevice | None:
-        """Eq. I6: how fast a poll's chances improve by waiting, after a bursty device has been found asleep."""
+        """Eq. I6: how fast a poll's chances improve by waiting, after a bursty device has been found asleep.
+
+        Take s = 1. A device that was found asleep k slots ago is awake with q = p (1 - rho^k), which rises by d = (1 -
+        rho) (p - q) in the next slot. Polling it every k slots takes 1 / q polls and k / q slots to deliver, and a slot
+        of delay costs about w a. The cost (lambda + w a k) / q is the same for k and k + 1 at
+
+            lambda = w a (q - k d) / d, which is about w q a (q / p + 1 - rho) / (2 d)
+
+        The second form needs no k, is exact at k = 1, and is never under half of the first. It has the form of Eq. I3,
+        with the last fraction as the time that the saving lasts. That time grows without limit as the belief recovers,
+        and then L must hold instead, so Eq. I3 adds their reciprocals. `_PATIENCE` is tuned, and replaces the 2.
+        """
         if self.buffered or belief.excess is None or self.rhythms.persistence is None:
             return None
         activity, persistence = belief.activity, self.rhythms.persistence

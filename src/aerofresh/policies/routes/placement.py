@@ -1,7 +1,7 @@
 """Where several UAVs should hover together, by best responses: each in turn moves to its best place, given the others.
 
 The surrogate is the square-root rule. A device that is delivered at the rate r has a mean AoI of about 1 / (2 r), and
-a UAV shares out its polls by water-filling over the rates that the others already give (Eq. T1 of docs/methods.md).
+a UAV shares out its polls by water-filling over the rates that the others already give.
 
 Axes: P places, L classes of the clutter draw, M devices.
 """
@@ -47,7 +47,11 @@ def best_places(surrogate: ServiceSurrogate, probs: Sequence[Float[Array, "P L M
 def _water_filled(
     surrogate: ServiceSurrogate, prob: Float[Array, "P L M"], others: Float[Array, "L M"]
 ) -> Float[Array, "P L M"]:
-    """The rates that a UAV adds. Each device that it polls ends at sqrt(weight x prob) times one level."""
+    """The rates that a UAV adds. Each device that it polls ends at sqrt(weight x prob) times one level.
+
+    Given the others' rates o, this minimises the sum of weight / r: r = max(o, level x sqrt(weight x prob)), with the
+    level at which the polls that it takes, (r - o) / prob, sum to 1.
+    """
     site = surrogate.site
     if site.overhears and site.relays:  # it needs no aim
         return np.maximum(prob - others, 0)
