@@ -6,6 +6,7 @@ On a busy machine the wall clock also counts the turns of other programs. CPU ti
 import io
 import time
 
+import jax
 import numpy as np
 
 import aerofresh
@@ -55,6 +56,7 @@ def over_lines_s(scenario, policy):
 
 
 def main():
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # as the command `control` does
     print("| Policy | Scenario | Through | Median (us) | 99th percentile (us) | The same in CPU time (us) |")
     print("| --- " * 6 + "|")
     for policy, about, changes in CASES:

@@ -17,7 +17,7 @@ from aerofresh.policies.routes.planner import above_start_m
 from aerofresh.policies.routes.surrogates import service_surrogate
 from aerofresh.policies.routes.team import build_split
 from aerofresh.studies.bound import bound_for_frames, bound_for_service
-from aerofresh.studies.plan.search import CountSearch, Uavs
+from aerofresh.studies.plan.search import Search, Uavs
 from aerofresh.world import Outcome, build_site
 from aerofresh.world.flight import towards
 from aerofresh.world.separation import passing_move_m
@@ -146,7 +146,7 @@ def test_each_hovering_uav_has_the_map_s_losses_at_its_own_place(tmp_path):
 )
 def test_the_search_finds_the_fewest_uavs_or_stops_where_more_do_no_good(enough, floor, answer):
     tried = []
-    search = CountSearch(Uavs(None), lambda count: tried.append(count) or max(enough / count, floor))
+    search = Search(Uavs(load_scenario("paper")), lambda count: tried.append(count) or max(enough / count, floor))
     assert search.least(lambda count: True) == answer
     if floor:
         assert (search.nearest_miss(), max(tried)) == (3, 6)

@@ -97,7 +97,7 @@ def test_values_are_typed_as_on_a_command_line():
         ("devices.power_dbm=1e30", "less than or equal to 200"),
         ("activation.activity=1.5", "activation.activity = 1.5"),
         ("uav.start_altitude_m=5", "uav.start_altitude_m = 5 is outside 10..1000"),
-        ("uav.altitude_step_m=0.01", "more than 10,000 altitude levels"),
+        ("uav.altitude_step_m=0.01", "more than 40,000 altitude levels"),
         ("uav.latitude=3", "go together"),
         ("ris.mount=level", 'not used with channel.model = "paper"'),
         ("activation.burst_slots=5", 'set activation.model to "bursty"'),

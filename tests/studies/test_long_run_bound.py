@@ -11,7 +11,7 @@ from aerofresh.bounds.ceiling import success_ceiling
 from aerofresh.bounds.ideal_aoi import Ramps
 from aerofresh.bounds.long_run import dual_maximum, ideal_ages, long_run_bound
 from aerofresh.bounds.long_run_subproblems import Chain, known_cost, steady_cost
-from aerofresh.bounds.varying import Links
+from aerofresh.bounds.varying import KnownLinks
 from aerofresh.world import build_site, build_world, scored_frames
 
 SERVICE = {"frame.continuous": True, "ris.elements": 300}
@@ -29,7 +29,7 @@ def bounds(scenario, counted=None, link=None):
     if link is not None:
         ceiling = ceiling._replace(success_prob=np.full((1, 1, devices), link), overheard=np.zeros((1, devices), bool))
     runs = scored_frames(scenario, len(counted), 0)
-    return long_run_bound(scenario, build_world(scenario), Links(ceiling), runs, counted)
+    return long_run_bound(scenario, build_world(scenario), KnownLinks(ceiling), runs, counted)
 
 
 def ideal(scenario, runs=1):

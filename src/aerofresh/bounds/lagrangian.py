@@ -18,7 +18,7 @@ from aerofresh.arrays import ceil_div
 from aerofresh.bounds import induction, lbfgs
 from aerofresh.bounds.induction import Subproblems
 from aerofresh.bounds.relaxation import Pairs, Relaxation, evenly_spaced
-from aerofresh.bounds.varying import Links
+from aerofresh.bounds.varying import KnownLinks
 from aerofresh.rollout.statistics import Estimate, estimate
 from aerofresh.scenario.model import Scenario
 from aerofresh.world import Frame, World
@@ -43,7 +43,7 @@ class FrameBound(NamedTuple):
 
 
 def frame_bound(
-    scenario: Scenario, world: World, links: Links, frames: Frame, disjoint_frames: int | None
+    scenario: Scenario, world: World, links: KnownLinks, frames: Frame, disjoint_frames: int | None
 ) -> FrameBound:
     """The mean of the dual function over the frames."""
     scored_device_slots = len(frames.stream) * world.site.device_count * int(world.site.slots)

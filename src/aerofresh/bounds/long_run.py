@@ -26,7 +26,7 @@ from aerofresh.bounds.long_run_subproblems import (
     rested_cost,
     steady_cost,
 )
-from aerofresh.bounds.varying import Foresight, Links
+from aerofresh.bounds.varying import Foresight, KnownLinks
 from aerofresh.radio.fading import LEAST_SUCCESS_PROB
 from aerofresh.scenario.model import Scenario
 from aerofresh.world import Frame, World
@@ -45,7 +45,7 @@ _HELD_PAIRS = 2**20  # of a run and a device
 
 
 def long_run_bound(
-    scenario: Scenario, world: World, links: Links, runs: Frame, counted: Bool[np.ndarray, "R M"]
+    scenario: Scenario, world: World, links: KnownLinks, runs: Frame, counted: Bool[np.ndarray, "R M"]
 ) -> Float[np.ndarray, "R"]:
     """For each run, the weighted mean AoI of its `counted` devices that no policy can beat. NaN if it has none."""
     if counted.size > _HELD_PAIRS and len(counted) > 1:

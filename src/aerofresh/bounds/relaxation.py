@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 from aerofresh.arrays import ceil_div
 from aerofresh.bounds import ideal_aoi, induction
 from aerofresh.bounds.induction import Subproblems
-from aerofresh.bounds.varying import Links
+from aerofresh.bounds.varying import KnownLinks
 from aerofresh.scenario.model import Scenario
 from aerofresh.world import Frame, World
 from aerofresh.world.traffic import Bernoulli, Bursty, Periodic, UsersActivation
@@ -43,7 +43,7 @@ class Pairs(NamedTuple):
 class Relaxation:
     """Frames whose subproblems are sure to be equal are held once."""
 
-    def __init__(self, scenario: Scenario, world: World, links: Links, frames: Frame, most_slots: int) -> None:
+    def __init__(self, scenario: Scenario, world: World, links: KnownLinks, frames: Frame, most_slots: int) -> None:
         self.scenario, self.world, self.ceiling, self.foresight = scenario, world, links.ceiling, links.foresight
         self.frame_slots, self.devices = len(self.ceiling.stage), world.site.device_count
         self.pieces = ceil_div(self.frame_slots, most_slots)

@@ -158,7 +158,7 @@ def _path_shape(site: Site) -> tuple[int, ...]:
     return shape if site.uav_count == 1 else (site.uav_count, *shape)
 
 
-class Links(NamedTuple):
+class KnownLinks(NamedTuple):
     """All that the bound knows of the links. A poll's chance is the product of the two parts."""
 
     ceiling: Ceiling
@@ -166,11 +166,11 @@ class Links(NamedTuple):
     concession: str | None = None  # for a link that varies
 
 
-def links_of(world: World, site: Site) -> Links:
+def links_of(world: World, site: Site) -> KnownLinks:
     """For any link. `site` is the world's in float64."""
     variation = world.variation
     if variation is None or not variation.has(_TRUE):
-        return Links(success_ceiling(site))
+        return KnownLinks(success_ceiling(site))
     follows_snr = site.has_ceiling and _rises_with_snr_alone(world.site, variation)
     if follows_snr or not can_move(site):
         read, shown = (probed(variation, method, world.site)[1] for method in (_TRUE, "shown_snr_db"))
@@ -178,19 +178,21 @@ def links_of(world: World, site: Site) -> Links:
         is_hidden = bool(numbers) and "earlier" not in read and numbers.isdisjoint(shown)
         foresight = Foresight(world, success_ceiling(site), read, is_hidden)
         if follows_snr and (averaged := foresight.averaged(site)) is not None:
-            return Links(averaged, concession="Your link's chance of success is known, as a mean over its numbers.")
+            return KnownLinks(
+                averaged, concession="Your link's chance of success is known, as a mean over its numbers."
+            )
         known = "its random numbers are known in advance"
         if is_hidden:
             known = "its numbers for a whole frame are known in advance, and a little about those of each slot"
-        return Links(foresight.nominal.with_payload(site, 1.0), foresight, f"Your link's course and {known}.")
+        return KnownLinks(foresight.nominal.with_payload(site, 1.0), foresight, f"Your link's course and {known}.")
     if site.has_ceiling and variation.has("ceiling_snr_db"):
         assert site.link is not None
         stated = _StatedCeiling(site.link, variation.link)
         _check_stated(world.site, variation, stated)
         ceiling = success_ceiling(site._replace(link=stated))  # type: ignore[arg-type]
-        return Links(ceiling, None, "Your link is always at its ceiling_snr_db.")
+        return KnownLinks(ceiling, None, "Your link is always at its ceiling_snr_db.")
     remedy = "State a ceiling_snr_db, or set" if site.has_ceiling else "Set"
-    return Links(
+    return KnownLinks(
         perfect_links(site),
         concession="Every link works, because nothing limits your link's true SNR where the UAV may go. "
         f"{remedy} uav.climb_m_per_s = 0 and uav.speed_m_per_s = 0, for a tighter bound.",

@@ -20,7 +20,7 @@ def run(args: Namespace, **keywords: Any) -> Any:
 
     `args` also has `progress`, and `stdout`, the real standard output, for a command that writes as it goes.
     """
-    if "scenario" in args:
+    if "scenario" in args and "scenario" not in keywords:
         keywords |= {"scenario": options.scenario(args), "set": None}
     function = getattr(aerofresh, args.command)
     taken = inspect.signature(function).parameters
@@ -192,7 +192,13 @@ def control(parser: ArgumentParser) -> None:
 def _run_control(args: Namespace) -> None:
     # `control` hands these on to the controller, so its signature does not name them.
     passed = {name: getattr(args, name) for name in ("clock", "mission", "frames", "seed", "progress")}
-    run(args, answers=args.stdout, **passed)
+    scenario = options.scenario(args)
+    import jax
+
+    # On a CPU, JAX would hand each call to a thread of its own, and waking that takes longer than a decision. The
+    # setting holds for the whole process, so a `Controller` in a user's program leaves it alone.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    run(args, scenario=scenario, answers=args.stdout, **passed)
 
 
 COMMANDS = {

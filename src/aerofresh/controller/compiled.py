@@ -26,14 +26,6 @@ class Carried(NamedTuple):
     silence: Silence
 
 
-def compute_in_calling_thread() -> None:
-    """On a CPU, JAX would hand each call to a thread of its own, and waking that takes longer than the call.
-
-    The setting holds for the process, changes no result, and has no effect once JAX has computed anything.
-    """
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-
-
 def uav_axis(site: Site) -> tuple[int, ...]:
     """With which actions, outcomes and SNRs begin. One UAV has none."""
     return () if site.uav_count == 1 else (site.uav_count,)

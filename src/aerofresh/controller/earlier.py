@@ -22,6 +22,7 @@ _PHYSICAL_KEYS = {
     "channel.direct": False,
     "devices.height_m": 0,
     "uav.weight_n": 20,
+    "uav.climb_m_per_s": 10,
     "uav.pointing_error_deg": 0,
     "uav.wind_m_per_s": 0,
     "uav.acceleration_m_per_s2": INSTANT_M_PER_S2,

@@ -80,7 +80,6 @@ class Controller:
         frames: int | None = None,
         progress: Progress = silent,
     ) -> None:
-        compiled.compute_in_calling_thread()
         scenario = load_scenario(scenario, set)
         self._recipe, self._seed, self._mission, self._progress = resolve(policy), seed, mission, progress
         frames = default_frames(scenario) if frames is None else frames

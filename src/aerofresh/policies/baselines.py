@@ -92,8 +92,11 @@ class RoundRobin(NamedTuple):
         return memory
 
 
-class SharedRoundRobin(NamedTuple):
-    """For several UAVs, which may cover different devices. Its memory is the slots since each device's last poll."""
+class LongestUnpolled(NamedTuple):
+    """Round-robin for several UAVs, which cover different devices and so cannot share one place in a cycle.
+
+    Each polls the covered device that has waited longest. Its memory is the slots since each device's last poll.
+    """
 
     site: Site
     hover_m: Float[Array, "U 3"]
@@ -111,7 +114,7 @@ class SharedRoundRobin(NamedTuple):
 
 
 def fit_round_robin(briefing: Briefing) -> Fitted:
-    kind = RoundRobin if briefing.site.uav_count == 1 else SharedRoundRobin
+    kind = RoundRobin if briefing.site.uav_count == 1 else LongestUnpolled
     return Fitted(kind(briefing.site, widest_cover_m(briefing.site)))
 
 

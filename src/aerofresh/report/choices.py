@@ -1,6 +1,8 @@
 """The options in words: what each one takes, and which to choose."""
 
 import math
+from collections.abc import Iterable
+from itertools import takewhile
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from aerofresh.results.options import Option, Options
 from aerofresh.results.plan import Plan
 from aerofresh.scenario.aircraft import panel_area_m2
 from aerofresh.scenario.model import Scenario
+from aerofresh.scenario.schema import OptionsKeys
 from aerofresh.scenario.wording import counted
 
 _STILL_M = 0.1
@@ -25,6 +28,7 @@ def verdict(result: Options) -> tuple[str, ...]:
             f"It takes {what(option, result.scenario)}.",
             f"Then {_found(result, option)}.",
             *_as_is(result),
+            *_left_out(takewhile(lambda one: one is not option, result.options), "simpler and might do"),
         )
     if result.nearest is None:
         return ("No option applies to this scenario.",)
@@ -34,6 +38,7 @@ def verdict(result: Options) -> tuple[str, ...]:
         f"The nearest is {option.name}, which takes {what(option, result.scenario)}.",
         f"Then {_found(result, option)}.",
         _remedy(result, option),
+        *_left_out(result.options, "worth a try"),
     )
 
 
@@ -41,7 +46,9 @@ def instead_of(plan: Plan) -> list[str]:
     """For a plan's verdict."""
     if (option := plan.alternative) is None:
         is_missed = plan.obstacle is not None and plan.scenario.settings.channel.direct
-        return ["No other option meets the target: `aerofresh options` shows what comes nearest."] if is_missed else []
+        allowed = " that the scenario allows" if (plan.scenario.settings.options or OptionsKeys()).leave_out else ""
+        none = f"No other option{allowed} meets the target: `aerofresh options` shows what comes nearest."
+        return [none] if is_missed else []
     found = option.with_margin
     assert found is not None and found.esa_s is not None
     unserved = f", and {counted(len(found.unserved), 'device')} unserved" if found.unserved else ""
@@ -168,6 +175,15 @@ def _as_is(result: Options) -> list[str]:
     if len(found.unserved) > result.allow_unserved or found.esa_s is None:
         return [f"As it is, {len(found.unserved):,} of {len(result.scenario.fleet.ids):,} would be unserved."]
     return [f"As it is, the ESA would be {unit_of(result).text(found.esa_s, found.ci95_s)}."]
+
+
+def _left_out(options: Iterable[Option], hope: str) -> list[str]:
+    if not (names := [option.name for option in options if option.why_not == "left out"]):
+        return []
+    verb, them = ("is", "it") if len(names) == 1 else ("are", "them")
+    return [
+        f"The scenario leaves out {' and '.join(names)}, which {verb} {hope}. To score {them}, empty options.leave_out."
+    ]
 
 
 def _remedy(result: Options, option: Option) -> str:

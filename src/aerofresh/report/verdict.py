@@ -34,7 +34,17 @@ def _of_design(result: Plan) -> tuple[str, ...]:
     if result.solved_for == "uavs":
         refusal = f"No number of UAVs up to {result.curve[-1].uavs}"
     explain = _too_many_unserved if result.obstacle.missed == "unserved" else _too_stale
-    return f"{refusal} meets the target: {_found(result)}", *explain(result, result.obstacle), *_other_payload(result)
+    reasons = *_no_room(result), *explain(result, result.obstacle)
+    return f"{refusal} meets the target: {_found(result)}", *reasons, *_other_payload(result)
+
+
+def _no_room(result: Plan) -> list[str]:
+    if result.solved_for != "uavs" or result.curve[-1].uavs < (room := result.scenario.room_for_uavs):
+        return []
+    return [
+        f"Buildings, keep-out zones or the map's edge leave room for only {room} side by side. "
+        "For more, move the position under [uav], or lower uav.separation_m."
+    ]
 
 
 def _other_payload(result: Plan) -> list[str]:

@@ -128,6 +128,22 @@ class Scenario:
     @cached_property
     def uav_offsets_m(self) -> Floats:
         """East and north of each UAV's start from the first one's, which is `uav_m`. With no UAV there is one row."""
+        if (count := self.settings.uav.count) < 2:
+            return np.zeros((1, 2))
+        if count > self.room_for_uavs:
+            raise InputError(
+                f"uav.count = {count}, but buildings, keep-out zones or the map's edge leave room for only "
+                f"{self.room_for_uavs} side by side. Move the position under [uav], or raise uav.start_altitude_m."
+            )
+        return self._free_offsets_m[:count]
+
+    @property
+    def room_for_uavs(self) -> int:
+        """How many can start side by side."""
+        return len(self._free_offsets_m)
+
+    @cached_property
+    def _free_offsets_m(self) -> Floats:
         return self.surroundings.side_by_side_m(self.settings, self.uav_m, self.uav_spacing_m)
 
     @property

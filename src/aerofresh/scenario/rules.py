@@ -17,6 +17,7 @@ PHYSICAL_DEFAULTS = {
     "channel.direct": True,
     "devices.height_m": 1.5,
     "uav.pointing_error_deg": 1,
+    "uav.climb_m_per_s": 3,  # a mission file sets no rate of climb, and this is PX4's default (MPC_Z_V_AUTO_UP)
     "uav.acceleration_m_per_s2": 3,
     "uav.wind_m_per_s": 5,
     "uav.separation_m": 20,

@@ -48,22 +48,15 @@ class Surroundings(NamedTuple):
         return self.floor_m(settings, xy_m[..., None, :] + around_m).max(axis=-1)
 
     def side_by_side_m(self, settings: Settings, first_m: tuple[float, float], spacing_m: float) -> Floats:
-        """The UAVs' offsets from the first: the nearest points of a square lattice that have room, east ones first."""
+        """The offsets at which UAVs can start: the points of a square lattice that have room, nearest ones first."""
         uav = settings.uav
-        if uav.count < 2 or not spacing_m:
-            return np.zeros((max(uav.count, 1), 2))
         steps = np.array(sorted(range(-_LATTICE_STEPS, _LATTICE_STEPS + 1), key=lambda step: (abs(step), -step)))
         offsets_m = spacing_m * np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
         others_m = offsets_m[np.argsort(np.hypot(*offsets_m.T).round(6), kind="stable")[1:]]
-        if self.ground is not None or self.keep_out_m:
+        if spacing_m and (self.ground is not None or self.keep_out_m):
             floor_m = self.floor_around_m if uav.speed_m_per_s else self.floor_m
             others_m = others_m[floor_m(settings, others_m + first_m) <= uav.start_altitude_m]
-        if len(others_m) < uav.count - 1:
-            raise InputError(
-                f"uav.count = {uav.count}, but buildings, keep-out zones or the map's edge leave room for only "
-                f"{len(others_m) + 1} side by side. Move the position under [uav], or raise uav.start_altitude_m."
-            )
-        return np.vstack([np.zeros(2), others_m[: uav.count - 1]])
+        return np.vstack([np.zeros(2), others_m])
 
 
 def roof_clearance_m(settings: Settings) -> float:

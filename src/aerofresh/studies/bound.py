@@ -12,7 +12,7 @@ from aerofresh.bounds.ceiling import can_move
 from aerofresh.bounds.exact import optimum
 from aerofresh.bounds.lagrangian import frame_bound
 from aerofresh.bounds.long_run import ideal_ages, long_run_bound
-from aerofresh.bounds.varying import Links, links_of
+from aerofresh.bounds.varying import KnownLinks, links_of
 from aerofresh.errors import InputError
 from aerofresh.policies.registry import resolve
 from aerofresh.radio.fading import LEAST_SUCCESS_PROB
@@ -87,7 +87,7 @@ def sleep_ages(scenario: Scenario, world: World, frames: Frame) -> Float[np.ndar
 def _result(
     scenario: Scenario,
     world: World,
-    links: Links,
+    links: KnownLinks,
     lower: Estimate,
     log_mean_age: float | None,
     frames: int | None,
@@ -110,7 +110,7 @@ def _result(
     )
 
 
-def _concessions(world: World, links: Links) -> tuple[str, ...]:
+def _concessions(world: World, links: KnownLinks) -> tuple[str, ...]:
     site = world.site
     is_drawn, buffered = isinstance(world.activation, Bernoulli | Bursty), world.empty_buffers is not None
     is_exact = isinstance(world.activation, Bernoulli) and not buffered

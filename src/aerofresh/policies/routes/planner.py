@@ -106,9 +106,7 @@ def _route_for_frame(scheduler: Scheduler, generator: np.random.Generator) -> Fl
         routes = [_ideal_route(site, corners) for corners in (hovering(hover_m), *found[:_ROUTE_FINALISTS])]
     else:
         planner = _loop_planner(scheduler, generator)
-        routes = [
-            route_through(site, hovering(hover_m)[:1]),
-        ]
+        routes = [route_through(site, hovering(hover_m)[:1])]
         if not surrogate.is_cut_short:
             routes += planner.for_frame(surrogate)
         if site.slots >= _LONG_FRAME_SLOTS:  # its surrogate is slow there, and knows no battery

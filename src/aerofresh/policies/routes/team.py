@@ -28,6 +28,7 @@ from aerofresh.world.separation import PASSING_SHARE
 _FLYING_ALTITUDES, _MOST_PLACES = 5, 600
 _SIMULATED_CELLS, _FEWEST_FRAMES, _MOST_FRAMES = 8_000_000, 2, 256  # UAVs x devices x slots x frames, for each plan
 _MOST_SIMULATED_SLOTS = 8000
+_SLOTS_ROUNDED_TO = 400  # so that similar designs share a compiled simulation
 _LEAST_GAIN = 0.002  # in the logarithm of the ESA, for which a later plan is preferred to an earlier one
 
 Place: TypeAlias = Flight | Float[Array, "3"]
@@ -197,12 +198,10 @@ def _best(schedulers: list[Scheduler]) -> Scheduler:
     if site.continuous:
         laps = [one.place.route.leaves_slots.max() for one in schedulers if isinstance(one.place, Flight)]
         sortie_slots = 0 if site.battery is None else site.battery.usable_j / site.battery.hover_j
-        slots = (
-            ceil_div(int(min(max(slots, 4 * max(laps, default=0), 2 * sortie_slots), _MOST_SIMULATED_SLOTS)), 400) * 400
-        )
-    frames = int(
-        np.clip(_SIMULATED_CELLS // (site.uav_count * site.device_count * slots), _FEWEST_FRAMES, _MOST_FRAMES)
-    )
+        slots = int(min(max(slots, 4 * max(laps, default=0), 2 * sortie_slots), _MOST_SIMULATED_SLOTS))
+        slots = ceil_div(slots, _SLOTS_ROUNDED_TO) * _SLOTS_ROUNDED_TO
+    cells = site.uav_count * site.device_count * slots
+    frames = int(np.clip(_SIMULATED_CELLS // cells, _FEWEST_FRAMES, _MOST_FRAMES))
     esa, _ = simulated(schedulers, slots, frames, np.random.default_rng(FALLBACK_SEED))
     costs = np.log(np.nan_to_num(esa, nan=slots).mean(axis=1)) + _LEAST_GAIN * np.arange(len(esa))
     if site.continuous:

@@ -47,12 +47,15 @@ def describe(result: LinkBudget) -> Page:
     notes = [f"{which} is {uav}. Over that spot, {result.best_altitude_m:,.0f} m is best for the fleet."]
     if payload and not result.delivery_by_altitude.any():
         notes = [f"{which} is {uav}. Over that spot its {payload} delivers nothing from any altitude."]
-    if scenario.settings.uav.count > 1:
-        notes.append("These links are that UAV's alone. For all of them together, use `aerofresh compare`.")
     if result.uav_m[2] > (ceiling_m := scenario.settings.uav.max_altitude_m):
-        notes.append(f"That is above the ceiling of {ceiling_m:g} m (uav.max_altitude_m), where no policy may fly.")
+        notes.append(
+            f"{result.uav_m[2]:,.0f} m is above the ceiling of {ceiling_m:g} m (uav.max_altitude_m), "
+            "so no policy may fly there."
+        )
+    if scenario.settings.uav.count > 1:
+        notes.append("These links are the first UAV's alone. For all of them together, use `aerofresh compare`.")
     if payload and result.base_station_diffraction_db >= _NOTABLE_DB:
-        notes.append(f"Its hop to the base station loses {result.base_station_diffraction_db:.1f} dB to diffraction.")
+        notes.append(f"The hop to the base station loses {result.base_station_diffraction_db:.1f} dB to diffraction.")
     return Page(
         title=phrases.title(scenario),
         answer=" ".join(result.verdict),

@@ -111,9 +111,8 @@ def _path(name: OptionName, scenario: Scenario, device: int, uavs_m: Floats | No
     terrain = build_site(scenario, np.float64, traced=True).terrain
     assert isinstance(terrain, Traced)
     ends_m = [terrain.ends.devices_m[device]]
-    for antennas_m in ([] if uavs_m is None else [uavs_m.reshape(-1, 3) - terrain.origin_m]) + [
-        terrain.ends.base_stations_m
-    ]:
+    via_m = [] if uavs_m is None else [uavs_m.reshape(-1, 3) - terrain.origin_m]
+    for antennas_m in (*via_m, terrain.ends.base_stations_m):
         ends_m.append(antennas_m[terrain.diffraction_db(antennas_m, ends_m[-1]).argmin()])
     ends_m = [end_m + terrain.origin_m for end_m in ends_m]
     hops = (hop_profile(terrain.ground, *pair, terrain.wavelength_m) for pair in pairwise(ends_m))

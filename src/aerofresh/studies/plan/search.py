@@ -1,10 +1,9 @@
 """What a plan can solve for, and the search for its least setting that meets a target.
 
-Each design variable has whole-number settings. All but the number of UAVs add gain to the link budget.
+Each design variable has whole-number settings, whose distances the search measures in dB.
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable
 from typing import Protocol
 
@@ -27,6 +26,7 @@ class DesignVariable(Protocol):
     start: int
     most: int
     may_peak: bool  # whether a setting can do worse than a lower one, by more than chance
+    is_costly: bool  # whether a trial takes longer at a higher setting, so that the search must work upwards
 
     def shifted(self, setting: int, gain_db: float) -> int:
         """The setting that adds about this much to the link budget. It may lie outside the variable's range."""
@@ -39,16 +39,10 @@ class DesignVariable(Protocol):
     def applied(self, setting: int) -> Scenario: ...
 
 
-class Elements:
-    """Of a panel that the UAV can fly, whatever the scenario's own payload is."""
+class _Count:
+    """A number of things. Twice as many are 6 dB more, as a panel's elements are."""
 
     least = 1
-
-    def __init__(self, scenario: Scenario) -> None:
-        self._scenario, self.most = scenario, largest_panel(scenario.settings).elements
-        self.start = min(scenario.settings.ris.elements, self.most)
-        # A real panel's weight shortens the sorties, and its narrower beam loses more to pointing error.
-        self.may_peak = scenario.settings.channel.is_physical
 
     def shifted(self, setting: int, gain_db: float) -> int:
         return round(setting * 10 ** (gain_db / 20))
@@ -59,6 +53,18 @@ class Elements:
     def tenth_less(self, setting: int) -> int:
         return setting * 9 // 10
 
+
+class Elements(_Count):
+    """Of a panel that the UAV can fly, whatever the scenario's own payload is."""
+
+    is_costly = False
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario, self.most = scenario, largest_panel(scenario.settings).elements
+        self.start = min(scenario.settings.ris.elements, self.most)
+        # A real panel's weight shortens the sorties, and its narrower beam loses more to pointing error.
+        self.may_peak = scenario.settings.channel.is_physical
+
     def applied(self, setting: int) -> Scenario:
         return load_scenario(self._scenario, panel_keys(self._scenario.settings, setting))
 
@@ -67,7 +73,7 @@ class Power:
     """The fleet's highest transmit power, in tenths of a dBm. Powers from a file keep their differences."""
 
     least, most = (10 * power_dbm for power_dbm in limits.PLANNED_POWER_DBM)
-    may_peak = False
+    may_peak = is_costly = False
 
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
@@ -91,51 +97,20 @@ class Power:
         return load_scenario(self._scenario, {"devices.power_shift_db": round(shift_db, 6)})
 
 
-class Uavs:
+class Uavs(_Count):
     """On station at one time, each with the scenario's own payload."""
 
-    start, most = 1, limits.MOST_PLANNED_UAVS
+    start, may_peak, is_costly = 1, False, True
 
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
+        self.most = min(self.applied(1).room_for_uavs, limits.MOST_PLANNED_UAVS)
 
     def applied(self, setting: int) -> Scenario:
         return load_scenario(self._scenario, {"uav.count": setting})
 
 
-DESIGN_VARIABLES: dict[str, type[Elements | Power | Uavs]] = {"elements": Elements, "power": Power, "uavs": Uavs}
-
-
-class CountSearch:
-    """As `Search`, for the number of UAVs. It works upwards, because a trial's cost grows with that number."""
-
-    def __init__(self, variable: Uavs, shortfall: Callable[[int], float]) -> None:
-        self._most, self._shortfall = variable.most, shortfall
-        self._tried: dict[int, float] = {}
-
-    def least(self, confirmed: Callable[[int], bool]) -> int | None:
-        count = missed = 0
-        while count < self._most and not self._has_levelled():
-            missed, count = count, min(max(count + 1, count * 3 // 2), self._most)
-            if self._meets(count):
-                fewest = bisect_left(range(count), True, missed + 1, key=self._meets)
-                if (answer := next(filter(confirmed, range(fewest, count + 1)), None)) is not None:
-                    return answer
-        return None
-
-    def nearest_miss(self) -> int:
-        enough = min(self._tried.values()) * _WITHIN_1_PERCENT
-        return min(count for count, shortfall in self._tried.items() if shortfall <= enough)
-
-    def _has_levelled(self) -> bool:
-        """Whether the two largest numbers that were tried did no good, and neither met the target."""
-        shortfalls = [self._tried[count] for count in sorted(self._tried)]
-        return len(shortfalls) > 2 and min(shortfalls[-2:]) > max(min(shortfalls[:-2]) / _WITHIN_1_PERCENT, 1)
-
-    def _meets(self, count: int) -> bool:
-        if count not in self._tried:
-            self._tried[count] = self._shortfall(count)
-        return self._tried[count] <= 1
+DESIGN_VARIABLES: dict[str, Callable[[Scenario], DesignVariable]] = {"elements": Elements, "power": Power, "uavs": Uavs}
 
 
 class Search:
@@ -163,7 +138,7 @@ class Search:
         if not tried:
             return self._variable.most
         best, worst = min(tried.values()), max(tried.values())
-        if best > self._tried[self._variable.most] * _WITHIN_1_PERCENT:
+        if best > self._tried.get(self._variable.most, math.inf) * _WITHIN_1_PERCENT:
             return self._variable.most
         if best == worst or (self._variable.may_peak and worst <= best * _WITHIN_1_PERCENT):
             return self._variable.start
@@ -184,6 +159,8 @@ class Search:
     def _larger(self, rejected: set[int]) -> int | None:
         """Nothing meets the target yet: climb until more stops helping, then descend until less does harm."""
         variable = self._variable
+        if variable.is_costly:
+            return self._upwards()
         if variable.most not in self._tried:
             return variable.most
         if variable.may_peak:
@@ -194,6 +171,14 @@ class Search:
             return self._untried([variable.shifted(highest, _STEP_DB)])
         lowest = min(self._tried)
         return self._untried([variable.shifted(lowest, -_STEP_DB)]) if self._tried[lowest] <= levelled else None
+
+    def _upwards(self) -> int | None:
+        """Half as much again, unless the two highest settings did no good, and neither met the target."""
+        settings = sorted(self._tried)
+        shortfalls = [self._tried[setting] for setting in settings]
+        if len(settings) > 2 and min(shortfalls[-2:]) > max(min(shortfalls[:-2]) / _WITHIN_1_PERCENT, 1):
+            return None
+        return self._untried([max(settings[-1] + 1, settings[-1] * 3 // 2)])
 
     def _towards_peak(self) -> int | None:
         """Try every doubling up to the most, descend until less does harm, and then look to each side of the best."""
@@ -219,7 +204,7 @@ class Search:
             return None
         finest_db = _FINEST_DB * 3**rejections
         closer = [variable.shifted(below, min(gap_db / 2, _STEP_DB))] if gap_db > finest_db else []
-        around = [variable.shifted(answer, gain_db) for gain_db in _CURVE_DB]
+        around = [variable.shifted(answer, gain_db) for gain_db in _CURVE_DB if not variable.is_costly]
         return self._untried([*closer, variable.tenth_less(answer), *filter(self._is_in_a_gap, around)])
 
     def _is_in_a_gap(self, setting: int) -> bool:

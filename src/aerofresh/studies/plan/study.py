@@ -27,7 +27,7 @@ from aerofresh.studies.plan.design import (
     with_loss,
 )
 from aerofresh.studies.plan.place import age_savings, best_place
-from aerofresh.studies.plan.search import DESIGN_VARIABLES, CountSearch, Search, Uavs
+from aerofresh.studies.plan.search import DESIGN_VARIABLES, Search
 from aerofresh.studies.progress import Progress, silent
 from aerofresh.studies.seeds import run_seeds
 from aerofresh.studies.sorties import sorties_of
@@ -104,7 +104,7 @@ def plan(
         design = Design(weakened, [trial.fitted.policy for trial in trials])  # type: ignore[misc]
         return design, design.performance(fresh, for_worst, [trial.score for trial in trials])
 
-    search = CountSearch(variable, shortfall) if isinstance(variable, Uavs) else Search(variable, shortfall)
+    search = Search(variable, shortfall)
     answer = search.least(lambda setting: confirmation(setting)[1].shortfall(target) <= 1)
     setting = search.nearest_miss() if answer is None else answer
     design, found = confirmation(setting)
