@@ -1,4 +1,4 @@
-"""The page on commands names every option, JSON field and file that there is."""
+"""The manual names every option, JSON field and file that there is."""
 
 import dataclasses
 import inspect
@@ -18,22 +18,24 @@ from aerofresh.report.page import view
 from aerofresh.results.base import Result
 
 
-def named_in(page):
-    return {word for code in re.findall(r"`([^`\n]+)`", page) for word in code.split()}
+def page(name):
+    return (Path(__file__).parents[2] / "docs" / f"{name}.md").read_text(encoding="utf-8")
 
 
-DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "commands.md").read_text(encoding="utf-8")
-NAMED = named_in(PAGE)
-ONLY_IN_PYTHON = {"points", "values", "comparison"}
+def named_in(name):
+    return {word for code in re.findall(r"`([^`\n]+)`", page(name)) for word in code.split()}
+
+
+ONLY_IN_PYTHON = {"points", "values", "comparison", "sorties", "traces"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_is_named(aerofresh, capsys, command):
     with pytest.raises(SystemExit):
         aerofresh(f"{command} --help")
-    assert f"\n## {command}\n" in PAGE
-    assert set(re.findall(r"--[a-z][a-z-]*[a-z]", capsys.readouterr().out.partition("\n\n")[0])) - NAMED == set()
+    options = re.findall(r"--[a-z][a-z-]*[a-z]", capsys.readouterr().out.partition("\n\n")[0])
+    assert {command, *options} - named_in("commands") == set()
+    assert command == "control" or f"\n## {command}\n" in page("results")
 
 
 @pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(results.__path__)])
@@ -42,15 +44,16 @@ def test_every_field_is_named(name):
     for _, kind in inspect.getmembers(module, inspect.isclass):
         if kind.__module__ == module.__name__ and kind is not Result:
             fields.update(kind.__dataclass_fields__ if dataclasses.is_dataclass(kind) else kind._fields)
-    page = (DOCS / ("python.md" if name == "traces" else "commands.md")).read_text(encoding="utf-8")
-    assert fields - named_in(page) - ONLY_IN_PYTHON == set()
+    pages = {"traces": ["python"], "sorties": ["python", "results"]}.get(name, ["results"])
+    assert fields.difference(ONLY_IN_PYTHON, *map(named_in, pages)) == set()
 
 
 @pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(views.__path__)])
 def test_every_file_is_named(name):
     unnumbered = {re.sub(r"-\d+\.", ".", file) for file in view(name).FILES}  # further UAVs' missions have numbers
-    files = {file for file in unnumbered if file.removesuffix(".csv") not in NAMED}
-    assert {*files, *view(name).CHARTS} - NAMED == set()
+    named = named_in("results")
+    files = {file for file in unnumbered if file.removesuffix(".csv") not in named}
+    assert {*files, *view(name).CHARTS} - named == set()
 
 
 @pytest.mark.parametrize("command", [name for name in COMMANDS if name != "control"])  # which names what it passes on
