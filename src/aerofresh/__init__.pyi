@@ -3,7 +3,6 @@ from .controller.serve import control as control
 from .env import parallel_env as parallel_env
 from .env.pure import jax_env as jax_env
 from .errors import InputError as InputError
-from .io.starter import init as init
 from .policies.adapters.agent import Agent as Agent
 from .policies.adapters.plain import Seen as Seen
 from .policies.recipe import Fitted as Fitted
@@ -11,6 +10,7 @@ from .policies.recipe import Recipe as Recipe
 from .scenario import load_scenario as load_scenario
 from .studies.bound import bound as bound
 from .studies.compare import compare as compare
+from .studies.init import init as init
 from .studies.link import link as link
 from .studies.options.study import options as options
 from .studies.plan import plan as plan

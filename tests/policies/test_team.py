@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy.optimize import linear_sum_assignment
-from support import fleet_scenario, hill_scenario, trial
+from support import fleet_scenario, hill_scenario, trial, write_zones
 
 from aerofresh import InputError, load_scenario
 from aerofresh.policies.choose import best_devices
@@ -150,3 +150,14 @@ def test_the_search_finds_the_fewest_uavs_or_stops_where_more_do_no_good(enough,
     assert search.least(lambda count: True) == answer
     if floor:
         assert (search.nearest_miss(), max(tried)) == (3, 6)
+
+
+def test_the_search_ends_with_the_uavs_that_have_room(tmp_path):
+    """Four zones leave a strip for the start and one neighbour to each side."""
+    boxes_m = [(-900, 10, 900, 900), (-900, -900, 900, -10), (-900, -20, -30, 20), (30, -20, 900, 20)]
+    zones = write_zones(tmp_path / "zones.geojson", *([(w, s), (e, s), (e, n), (w, n)] for w, s, e, n in boxes_m))
+    variable = Uavs(load_scenario("lora-farm", {"uav.position_m": [0, 0], "uav.keep_out_file": zones}))
+    search = Search(variable, lambda count: 9 / len(variable.applied(count).uav_offsets_m))
+    assert (search.least(lambda count: True), search.nearest_miss()) == (None, 3)
+    with pytest.raises(InputError, match="room for only 3"):
+        build_site(variable.applied(4))

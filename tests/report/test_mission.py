@@ -79,6 +79,7 @@ def hills(tmp_path_factory):
     zone = {"type": "Feature", "properties": {}, "geometry": {"type": "Polygon", "coordinates": [[*ZONE, ZONE[0]]]}}
     (folder / "zone.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [zone]}))
     uav = {"payload": "relay", "speed_m_per_s": 10, "min_altitude_m": FLOOR_M, "keep_out_file": folder / "zone.geojson"}
+    uav["climb_m_per_s"] = 10  # so that no slope slows it
     radio = {"frequency_mhz": 868, "environment": "open", "noise_dbm": -117, "snr_threshold_db": 10}
     return load_scenario(
         {

@@ -59,6 +59,7 @@ def marks(axes):
 def test_the_answer_comes_first_and_the_table_fits_a_terminal(result):
     text = str(result)
     assert text.startswith("Recommended: second-gateway") and "No UAV is needed" in " ".join(text.split())
+    assert "leaves out spreading-factor, which is simpler" in describe(result).answer
     (row,) = [line.split() for line in text.splitlines() if line.startswith("second-gateway  ")]
     assert row == ["second-gateway", "15", "m", "high", "met", "0", "5.0", "0", "5.5", "±", "0.1"]
     assert "surface is not scored: It is too heavy." in text and "options.max_mast_m" in text

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from aerofresh import InputError, init, load_scenario
+from aerofresh import InputError, init, link, load_scenario
 from aerofresh.cli import main
 
 ANSWERS = {"radio": "lora-sf9", "base_station": (-37.8, 144.9), "environment": "suburban"}
@@ -98,17 +98,29 @@ def test_it_replaces_its_own_file_until_that_is_edited():
 
 
 def test_its_panel_is_the_largest_that_flies_unless_one_is_stated():
-    scenario = init("sensors.csv", log="log.csv", out="farm.toml", **ANSWERS).scenario
+    scenario = init("sensors.csv", log="log.csv", out="farm.toml", set=["uav.payload=surface"], **ANSWERS).scenario
     one_more = load_scenario("farm.toml", {"ris.elements": scenario.settings.ris.elements + 1})
     assert (scenario.aircraft.unflyable, one_more.aircraft.unflyable) == (None, "payload")
     stated = init("sensors.csv", log="log.csv", out="farm.toml", set={"ris.elements": 196}, **ANSWERS)
     assert str(stated).startswith("This design cannot be flown: its panel of 196 elements weighs 42.1 kg")
 
 
+def test_the_uav_carries_a_relay_and_leaves_the_middle_only_to_serve_more_devices():
+    flat = init("sensors.csv", log="log.csv", out="farm.toml", **ANSWERS).scenario
+    assert (flat.settings.uav.payload, flat.settings.uav.climb_m_per_s, flat.is_free_to_place) == ("relay", 3, True)
+    assert "uav.payload=surface" in load_scenario(flat, {"ris.elements": 9}).notes[-1]
+    weak = {"uav.relay_power_dbm": -33, "base_station.height_m": 2, "devices.power_dbm": 0}
+    moved = init("sensors.csv", log="log.csv", out="farm.toml", set=weak, **ANSWERS).scenario
+    assert load_scenario("farm.toml").uav_m == moved.uav_m
+    in_middle = load_scenario(moved, {"uav.latitude": None, "uav.longitude": None})
+    assert [sum(one.covered for one in link(each).devices) for each in (in_middle, moved)] == [0, 5]
+
+
 def test_defaults_that_follow_other_keys_are_shown_but_not_frozen():
     assert '# power_source = "battery"' in init("sensors.csv", log="log.csv", out="farm.toml", **ANSWERS).text
     on_paper = load_scenario("farm.toml", {"channel.model": "paper"}).settings
     assert (on_paper.uav.power_source, on_paper.uav.wind_m_per_s, on_paper.devices.height_m) == ("unlimited", 0, 0)
+    assert on_paper.uav.climb_m_per_s == 10
     assert load_scenario("farm.toml", {"uav.airframe": "small"}).aircraft.max_payload_kg == 1
 
 

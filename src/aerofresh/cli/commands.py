@@ -7,7 +7,7 @@ same name in `aerofresh`. That is imported last, so that neither `--help` nor a 
 import inspect
 import re
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 import aerofresh
@@ -100,9 +100,10 @@ def plan(parser: ArgumentParser) -> None:
     """Find the smallest surface that can be flown, the least power or the fewest UAVs that meet a target."""
     options.add_scenario(parser)
     _add_targets(parser)
-    about = "what to lower (default: %(default)s)"
-    parser.add_argument("--solve-for", choices=["elements", "power", "uavs"], default="elements", help=about)
-    parser.add_argument("--choose-place", action="store_true", help="move the UAV's start to the best spot")
+    about = "what to lower (default: uavs if they carry relays, else elements)"
+    parser.add_argument("--solve-for", choices=["elements", "power", "uavs"], help=about)
+    about = "move the UAV's start to the best spot (default: on the physical channel, if it hovers and has no position)"
+    parser.add_argument("--choose-place", action=BooleanOptionalAction, help=about)
     options.add(parser, "--frames", "--seed", "--json")
     options.add_report(parser, "plan")
 

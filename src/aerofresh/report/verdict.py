@@ -25,7 +25,7 @@ def _of_design(result: Plan) -> tuple[str, ...]:
     if not result.flyable:
         return *phrases.unflyable(result.scenario), f"On that aircraft, {_found(result)}", *_other_payload(result)
     if result.feasible:
-        return f"The target is met: {_found(result)}", *_other_payload(result)
+        return f"The target is met: {_found(result)}", *_chosen_place(result), *_other_payload(result)
     if result.obstacle is None:
         return f"The target is not confirmed: {_found(result)}", _unconfirmed(result), *_other_payload(result)
     refusal = f"No power up to {PLANNED_POWER_DBM[1]:g} dBm"
@@ -36,6 +36,14 @@ def _of_design(result: Plan) -> tuple[str, ...]:
     explain = _too_many_unserved if result.obstacle.missed == "unserved" else _too_stale
     reasons = *_no_room(result), *explain(result, result.obstacle)
     return f"{refusal} meets the target: {_found(result)}", *reasons, *_other_payload(result)
+
+
+def _chosen_place(result: Plan) -> list[str]:
+    if not (result.choose_place and result.uavs):
+        return []
+    scenario = result.scenario
+    start_m = [*scenario.uav_m, scenario.settings.uav.start_altitude_m]
+    return [f"That is for a start {phrases.place(scenario, start_m)}, which the plan chose."]
 
 
 def _no_room(result: Plan) -> list[str]:
@@ -203,7 +211,9 @@ def _reach_remedy(result: Plan) -> str:
         return "Raise or move the base station, add another, or add a UAV (uav.count)."
     flight = "Fly faster" if uav.speed_m_per_s else "Let the UAV fly (uav.speed_m_per_s)"
     if uav.power_source == "tether":
-        flight = "Move the UAV (--choose-place)"
+        flight = "Let the UAV fly without a tether" if result.choose_place else "Move the UAV (--choose-place)"
+    elif not (uav.speed_m_per_s or result.choose_place):
+        flight = "Move the UAV (--choose-place), let it fly (uav.speed_m_per_s)"
     radio = "strengthen the radio"
     if uav.payload == "relay":
         radio = "strengthen the relay (uav.relay_power_dbm)"

@@ -85,6 +85,8 @@ def assemble(request: Request, earlier: Mapping[str, Any]) -> Scenario:
     uav_m = clear_start_m(surroundings, settings, site.uav_m, request.label)
     if moved_m := math.dist(uav_m, site.uav_m):
         notes.append(f"The middle of the devices has no room, so the UAV starts {moved_m:.0f} m from it.")
+    if settings.uav.payload == "relay" and (idle := sorted(key for key in request.changed if key.startswith("ris."))):
+        notes.append(f"The UAV carries a relay. For {listed(idle)} to count, add --set uav.payload=surface.")
     if settings.frame.continuous:
         stated_slots = settings.frame.slots if "frame.slots" in request.stated else None
         service = service_of(settings, fleet, log, stated_slots, request.own_activation is not None)

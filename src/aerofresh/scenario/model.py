@@ -147,6 +147,13 @@ class Scenario:
         return self.surroundings.side_by_side_m(self.settings, self.uav_m, self.uav_spacing_m)
 
     @property
+    def is_free_to_place(self) -> bool:
+        """Whether a study may choose where the UAV hovers, unasked. One that flies finds its own places."""
+        uav = self.settings.uav
+        is_open = uav.count > 0 and uav.position_m is None and uav.latitude is None and not self.aircraft.speed_m_per_s
+        return is_open and self.settings.channel.is_physical and self.own_channel is None
+
+    @property
     def aircraft(self) -> Aircraft:
         return aircraft_of(self.settings)
 

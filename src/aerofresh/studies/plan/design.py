@@ -35,7 +35,7 @@ _SECONDS = {
     **dict.fromkeys(("d", "day", "days"), 86_400),
 }
 _AGE = re.compile(r"\s*(\+?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([a-z]*)\s*")
-_PHYSICAL_MARGIN_DB, _MOST_MARGIN_DB = 3.0, 60
+PHYSICAL_MARGIN_DB, _MOST_MARGIN_DB = 3.0, 60
 
 _UNSERVED_SHORTFALL = 1e9  # for each unserved device too many: worse than any age
 _SIGNIFICANCE, _FEWEST_FRAMES = 0.01, 60
@@ -69,7 +69,7 @@ def target_of(
             "so that at least one device is served."
         )
     if margin_db is None:
-        margin_db = _PHYSICAL_MARGIN_DB if scenario.settings.channel.is_physical else 0.0
+        margin_db = PHYSICAL_MARGIN_DB if scenario.settings.channel.is_physical else 0.0
     if not (isinstance(margin_db, int | float | np.number) and 0 <= margin_db <= _MOST_MARGIN_DB):
         raise InputError(f"--margin-db is {margin_db!r}. Give a loss from 0 to {_MOST_MARGIN_DB} dB.")
     slot_s = scenario.settings.frame.slot_s

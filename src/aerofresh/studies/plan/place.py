@@ -12,12 +12,15 @@ import numpy as np
 from aerofresh.arrays import ceil_div
 from aerofresh.policies.routes.surrogates import SAFE_MISS_PROB
 from aerofresh.radio.fading import LEAST_SUCCESS_PROB
+from aerofresh.scenario import load_scenario
 from aerofresh.scenario.ground import Ground
 from aerofresh.scenario.keys import Keys
 from aerofresh.scenario.model import Floats, Scenario
 from aerofresh.scenario.surroundings import box_around_m
 from aerofresh.studies.bound import sleep_ages
+from aerofresh.studies.plan.design import PHYSICAL_MARGIN_DB, with_loss
 from aerofresh.world import Frame, Site, build_site, build_world
+from aerofresh.world.flight import UP
 from aerofresh.world.terrain import Losses, Traced, at_altitudes
 
 # Of places (P, 2) in the scenario's coordinates, and of whether a rough figure will do. It is -inf where barred.
@@ -51,6 +54,22 @@ def best_place(scenario: Scenario, savings: Floats, miss_prob: float = SAFE_MISS
     if scenario.settings.channel.is_physical:  # where the stated altitude may be too near a roof
         keys["uav.start_altitude_m"] = float(altitudes_m[by_altitude(place_m[None], False).argmax()])
     return keys
+
+
+def better_place(scenario: Scenario) -> Keys:
+    """The keys of `best_place` if more devices are served from there, with a plan's usual margin. Otherwise none."""
+    scenario, savings = with_loss(scenario, PHYSICAL_MARGIN_DB), scenario.fleet.weight
+
+    def unserved(variant: Scenario) -> int:
+        site, counts = searched_site(variant, savings)
+        altitudes_m = np.geomspace(site.limits.min_altitude_m, site.limits.max_altitude_m, _ALTITUDES)
+        positions_m = altitudes_m[:, None] * UP if site.limits.climb_m else site.starts_m
+        return int(((1 - site.cover_prob(positions_m) > SAFE_MISS_PROB) & (counts > 0)).sum(axis=1).min())
+
+    if not (before := unserved(scenario)):
+        return {}
+    keys = best_place(scenario, savings)
+    return keys if unserved(load_scenario(scenario, keys)) < before else {}
 
 
 def place_keys(scenario: Scenario, place_m: Floats) -> Keys:

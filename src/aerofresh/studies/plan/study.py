@@ -27,7 +27,7 @@ from aerofresh.studies.plan.design import (
     with_loss,
 )
 from aerofresh.studies.plan.place import age_savings, best_place
-from aerofresh.studies.plan.search import DESIGN_VARIABLES, Search
+from aerofresh.studies.plan.search import DESIGN_VARIABLES, Search, Uavs
 from aerofresh.studies.progress import Progress, silent
 from aerofresh.studies.seeds import run_seeds
 from aerofresh.studies.sorties import sorties_of
@@ -48,8 +48,8 @@ def plan(
     target_worst_age: float | str | None = None,
     allow_unserved: int = 0,
     margin_db: float | None = None,
-    solve_for: Literal["elements", "power", "uavs"] = "elements",
-    choose_place: bool = False,
+    solve_for: Literal["elements", "power", "uavs"] | None = None,
+    choose_place: bool | None = None,
     frames: int | None = None,
     seed: int = 0,
     set: Any = None,
@@ -59,12 +59,17 @@ def plan(
 
     A target is a number of slots, or a time such as "10min". `target_worst_age` is for the mean age of the stalest
     device. Every device must be served, but for `allow_unserved`, with every SNR `margin_db` lower than the model's:
-    by default 3 dB on the physical channel. `choose_place` also moves the UAV's start.
+    by default 3 dB on the physical channel. `choose_place` also moves the UAV's start. That is the default for one that
+    hovers on the physical channel, unless the scenario states its position.
 
-    Solving for elements plans a panel that the UAV can fly, whatever the scenario's payload is.
+    By default it solves for the UAVs if they carry relays, and else for elements. Solving for elements plans a panel
+    that the UAV can fly, whatever the scenario's payload is.
     """
     scenario = load_scenario(scenario, set)
     target = target_of(scenario, target_esa, target_worst_age, allow_unserved, margin_db)
+    stated_uav = scenario.settings.uav
+    if solve_for is None:
+        solve_for = "uavs" if stated_uav.count and stated_uav.payload == "relay" else "elements"
     if solve_for not in DESIGN_VARIABLES:
         raise InputError(f"A plan cannot solve for {solve_for!r}. Choose one of {', '.join(DESIGN_VARIABLES)}.")
     lookahead = resolve("lookahead")
@@ -75,7 +80,14 @@ def plan(
     # A log has one history, and its training part may be nothing like the rest. A design must serve the part that the
     # policy was not fitted to, so the search plays that part too, with other draws of blockage and fading.
     searched, fresh = scored_frames(first, frames, seed, Purpose.PLANNING), scored_frames(first, frames, seed)
-    savings = age_savings(scenario, searched) if choose_place else None
+    choose_place = first.is_free_to_place if choose_place is None else choose_place
+
+    def placed(variant: Scenario) -> Scenario:
+        savings = age_savings(scenario, searched)
+        return load_scenario(variant, best_place(with_loss(variant, target.margin_db), savings))
+
+    if choose_place and solve_for == "uavs":  # they start side by side, and the place decides how many have room
+        variable = Uavs(placed(first))
     curve: dict[int, CurvePoint] = {}
     sizes_panel = solve_for == "elements"
 
@@ -83,9 +95,7 @@ def plan(
     def built(setting: int) -> Scenario:
         """Without the margin."""
         variant = variable.applied(setting)
-        if savings is None:
-            return variant
-        return load_scenario(variant, best_place(with_loss(variant, target.margin_db), savings))
+        return placed(variant) if choose_place and solve_for != "uavs" else variant
 
     def shortfall(setting: int) -> float:
         progress("Planning", len(curve), max(len(curve) + 1, _USUAL_DESIGNS))
@@ -131,7 +141,7 @@ def plan(
     other = alternative(scenario, target, frames, seed, has_design=feasible or limit == "interval")
     progress("Planning", len(curve), len(curve))
 
-    stated_uav, largest = scenario.settings.uav, largest_panel(scenario.settings)
+    largest = largest_panel(scenario.settings)
     is_capped = sizes_panel and largest.limit is not None
     is_real_limit = is_capped or solve_for == "uavs"  # and not a setting far beyond any use
     scenario, scores, settings = built(setting), found.scores, design.scenario.settings
