@@ -87,7 +87,7 @@ def predict(rhythms: Rhythms, belief: Belief, age: Float[Array, "M"]) -> Predict
     """Eq. U1 and U2.
 
     Outside the window q = min(p / p0, 1) (stray activity + max(p0 - p, 0) window / period), for the prior activity p0.
-    That is the stray activity where p is known, and otherwise a heuristic.
+    The second term is a heuristic. Where p is known, a small constant takes the place of p0 - p after a long silence.
     """
     awake = belief.activity if belief.excess is None else jnp.clip(belief.activity + belief.excess, 0, 1)
     if (cycle := rhythms.cycle) is not None:

@@ -27,8 +27,8 @@ class LostUplinks(NamedTuple):
     ) -> "LostUplinks":
         """Eq. D4, Bayes' rule. `success_prob` is that the polled device has rested and its link holds.
 
-        With r for `resting_prob`, n for `news_prob` and s for the link's chance, a failed poll gives r = (r + (1 - r) n
-        (1 - s)) / (1 - (1 - r) n s). It returns to 0 with a delivery, or a whole rest after the first such poll.
+        With r for `resting_prob`, n for `news_prob` and s for the link's chance, a failed poll changes r to
+        (r + (1 - r) n (1 - s)) / (1 - (1 - r) n s). It returns to 0 with a delivery, or a rest after the first failure.
         """
         assert site.duty_cycle is not None
         lost_prob = news_prob * (1 - self.resting_prob - success_prob)
