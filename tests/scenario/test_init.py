@@ -109,7 +109,7 @@ def test_the_uav_carries_a_relay_and_leaves_the_middle_only_to_serve_more_device
     flat = init("sensors.csv", log="log.csv", out="farm.toml", **ANSWERS).scenario
     assert (flat.settings.uav.payload, flat.settings.uav.climb_m_per_s, flat.is_free_to_place) == ("relay", 3, True)
     assert "uav.payload=surface" in load_scenario(flat, {"ris.elements": 9}).notes[-1]
-    weak = {"uav.relay_power_dbm": -33, "base_station.height_m": 2, "devices.power_dbm": 0}
+    weak = {"uav.relay_power_dbm": -40, "channel.direct": False}
     moved = init("sensors.csv", log="log.csv", out="farm.toml", set=weak, **ANSWERS).scenario
     assert load_scenario("farm.toml").uav_m == moved.uav_m
     in_middle = load_scenario(moved, {"uav.latitude": None, "uav.longitude": None})

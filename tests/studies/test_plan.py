@@ -139,7 +139,7 @@ def test_a_target_takes_a_unit(typed, slots):
 
 def test_a_design_for_a_real_site_holds_in_service():
     """Under a new seed, and with the margin's loss. The scenario's own payload is a relay."""
-    result = plan(YARD, "4s", frames=60, set={"uav.payload": "relay"})
+    result = plan(YARD, "4s", solve_for="elements", frames=60, set={"uav.payload": "relay"})
     afresh = compare(result.scenario, ["lookahead"], frames=60, seed=1, set={"base_station.extra_loss_db": 3})
     assert (result.feasible, result.margin_db, result.unserved, afresh.best.unserved) == (True, 3, (), ())
     assert max(result.esa + result.ci95, afresh.best.esa) <= 4
