@@ -47,6 +47,11 @@ def namespace(array: Array) -> Any:
     return np if isinstance(array, _NUMPY_TYPES) else jnp
 
 
+def computed_once(array: Array) -> Array:
+    """The same array. XLA would otherwise repeat the work that leads to it inside every kernel that reads it."""
+    return array if isinstance(array, _NUMPY_TYPES) else jax.lax.optimization_barrier(array)
+
+
 def ceil_div(numerator: Any, denominator: Any) -> Any:
     return -(-numerator // denominator)
 
@@ -68,10 +73,16 @@ def arcsin(sine: Array) -> Array:
 def interpolated(table: Array, at: Array) -> Array:
     """Between the rows of a table, at indices that need not be whole. Past an end it is that end's row."""
     xp = namespace(at)
-    table, at = xp.asarray(table), xp.minimum(xp.maximum(at, 0), len(table) - 1)
+    table, at = xp.asarray(table), computed_once(xp.minimum(xp.maximum(at, 0), len(table) - 1))
     below = xp.minimum(at.astype(np.int32), len(table) - 2)
     share = (at - below.astype(at.dtype)).reshape(at.shape + (1,) * (table.ndim - 1))
-    return table[below] + share * (table[below + 1] - table[below])
+    if xp is np:
+        low, high = table[below], table[below + 1]
+    else:  # XLA can then read the table inside the kernel that uses it
+        unchecked: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+        below = computed_once(below)
+        low, high = (rows.at[below].get(**unchecked) for rows in (table, table[1:]))
+    return low + share * (high - low)
 
 
 def narrowed(tree: Tree, precision: type = np.float32) -> Tree:

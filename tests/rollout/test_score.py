@@ -48,7 +48,7 @@ def test_chunking_changes_no_frame(monkeypatch):
     assert pieces.mean_age.mean() == approx(whole.frame_esa[:21].mean(), rel=1e-6)
 
 
-@pytest.mark.parametrize("strategy", [Strategy.IN_TURN, Strategy.TUNED])
+@pytest.mark.parametrize("strategy", [Strategy.IN_TURN, Strategy.TUNED, Strategy.FRAMES_LAST])
 def test_no_strategy_of_compiling_changes_a_frame(monkeypatch, strategy):
     usual = trial(load_scenario("paper"), "lookahead").score
     monkeypatch.setattr(Strategy, "of", lambda *sizes: strategy)

@@ -73,7 +73,8 @@ class SurfaceLink(NamedTuple):
     def _far_field(self, geometry: Geometry, cosines: Array) -> Array:
         """In amplitude, as is the mirror's."""
         spread = self.area_m2 / (4 * np.pi * geometry.first_m * geometry.second_m)
-        return spread * namespace(spread).maximum(cosines, 1e-12) ** 0.5
+        xp = namespace(spread)
+        return spread * xp.sqrt(xp.maximum(cosines, 1e-12))
 
     def _mirror(self, geometry: Geometry) -> Array:
         return self.wavelength_m / (4 * np.pi * (geometry.first_m + geometry.second_m))

@@ -1,5 +1,6 @@
 """Play one frame, or one run of continuous service, and measure it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,6 @@ from aerofresh.radio.link import NO_LINK_DB
 from aerofresh.rollout.metrics import BestSnr, Heard, Metric, ScoredSlot, served_devices, weighted_esa
 from aerofresh.rollout.play import Play, Policy, Poll, begin, play_slot
 from aerofresh.rollout.timetable import Block, Timetable
-from aerofresh.rollout.xla import Strategy
 from aerofresh.world import Frame, Site, World
 from aerofresh.world.slot import arrivals, draws_power
 
@@ -25,6 +25,7 @@ class Sums(NamedTuple):
     totals: list[Any]  # of `_SERVED` and then of each metric
     saved_age: Float[Array, "*F slots"] | None  # only of a frame
     route_m: Float[Array, "*F slots U 3"] | None
+    kept: Any  # what `kept_of_slot` gives, by block and slot
 
 
 class Measures(NamedTuple):
@@ -49,7 +50,12 @@ class _Carried(NamedTuple):
 
 
 def measure(
-    strategy: Strategy, frame: Frame, world: World, policy: Policy, timetable: Timetable, metrics: list[Metric]
+    frame: Frame,
+    world: World,
+    policy: Policy,
+    timetable: Timetable,
+    metrics: list[Metric],
+    kept_of_slot: Callable[[Poll, Play, ScoredSlot], Any] | None = None,
 ) -> Sums:
     """For use under `jit` and `vmap`, where what the caller leaves unused is never computed."""
     site, blocks = world.site, timetable.blocks
@@ -57,48 +63,54 @@ def measure(
     may_overflow = timetable.block_slots**2 * (2 * timetable.block_count - 1) >= 2**33 - timetable.block_slots
     zeros = jnp.zeros(site.device_count, jnp.int32)
 
-    def play_block(before: tuple[Play, list[Any], Array], block: Block | None) -> tuple[tuple, tuple]:
-        play, totals, route_m = before
-        if block is not None and block.restarts is not None:
-            play = restarted(play, begin(world, policy, frame._replace(clock=block.first_clock)), block.restarts)
-
-        def one_slot(before: tuple[_Carried, Array], _: None) -> tuple[tuple[_Carried, Array], Array]:
-            (play, totals, age_sum, overflows), route_m = before
-            # The route has one row to spare, which takes all the later positions.
-            row = jnp.minimum(play.episode.hidden.slot, timetable.route_slots)
-            route_m = jax.lax.dynamic_update_index_in_dim(route_m, play.episode.state.position_m, row, 0)
+    def play_block(play: Play, totals: list[Any], block: Block | None) -> tuple[Play, list[Any], Array, tuple]:
+        def one_slot(before: _Carried, _: None) -> tuple[_Carried, tuple]:
+            play, totals, age_sum, overflows = before
             after, poll = play_slot(world, policy, play)
-            slot = scored_slot(site, poll, play, after, block)
+            slot = _scored_slot(site, poll, play, after, block)
             totals = [metric.update(total, slot) for metric, total in zip(metrics, totals, strict=True)]
             next_sum = age_sum + slot.age.astype(jnp.uint32)
             if may_overflow:
                 overflows += next_sum < age_sum
-            carried = strategy.laid_out(_Carried(after, totals, next_sum, overflows), site.device_count)
-            return (carried, route_m), poll.saved_age(site.weight)
+            kept = None if kept_of_slot is None else kept_of_slot(poll, after, slot)
+            by_slot = play.episode.state.position_m, poll.saved_age(site.weight), kept
+            return _Carried(after, totals, next_sum, overflows), by_slot
 
-        first = _Carried(play, totals, zeros.astype(jnp.uint32), zeros), route_m
-        (last, route_m), saved_age = jax.lax.scan(one_slot, first, length=timetable.block_slots)
-        return (last.play, last.totals, route_m), (last.age_sum + last.overflows * 2.0**32, saved_age)
+        first = _Carried(play, totals, zeros.astype(jnp.uint32), zeros)
+        last, by_slot = jax.lax.scan(one_slot, first, length=timetable.block_slots)
+        return last.play, last.totals, last.age_sum + last.overflows * 2.0**32, by_slot
 
-    if blocks is not None and blocks.lifetimes is not None:
-        frame = frame._replace(clock=blocks.first_clock[0])  # the same for all runs, which then share a log's replay
     totals = [metric.start(site) for metric in metrics]
-    first = begin(world, policy, frame), totals, jnp.zeros((timetable.route_slots + 1, *site.starts_m.shape))
-    if blocks is not None:
-        (last, totals, route_m), (age_sums, _) = jax.lax.scan(play_block, first, blocks)
-        return Sums(age_sums, last.episode.state.age, totals, None, route_m[:-1])
-    (last, totals, route_m), (age_sum, saved_age) = play_block(first, None)
-    return Sums(age_sum[None], last.episode.state.age, [totals[0], None, *totals[2:]], saved_age, route_m[:-1])
+    if blocks is None:
+        last, totals, age_sum, (route_m, saved_age, kept) = play_block(begin(world, policy, frame), totals, None)
+        totals, kept = [totals[0], None, *totals[2:]], jax.tree.map(lambda leaf: leaf[None], kept)
+        return Sums(age_sum[None], last.episode.state.age, totals, saved_age, route_m, kept)
+
+    def play_next_block(before: tuple[Play, list[Any], Array], block: Block) -> tuple[tuple, tuple]:
+        play, totals, route_m = before
+        if block.restarts is not None:
+            play = _restarted(play, begin(world, policy, frame._replace(clock=block.first_clock)), block.restarts)
+        row = jnp.minimum(play.episode.hidden.slot, timetable.route_slots)
+        play, totals, age_sum, (positions_m, _, kept) = play_block(play, totals, block)
+        return (play, totals, jax.lax.dynamic_update_slice_in_dim(route_m, positions_m, row, 0)), (age_sum, kept)
+
+    if blocks.lifetimes is not None:
+        frame = frame._replace(clock=blocks.first_clock[0])  # the same for all runs, which then share a log's replay
+    # The route has one block to spare, which takes all the later positions.
+    route_m = jnp.zeros((timetable.route_slots + timetable.block_slots, *site.starts_m.shape))
+    first = begin(world, policy, frame), totals, route_m
+    (last, totals, route_m), (age_sums, kept) = jax.lax.scan(play_next_block, first, blocks)
+    return Sums(age_sums, last.episode.state.age, totals, None, route_m[: timetable.route_slots], kept)
 
 
-def restarted(play: Play, fresh: Play, restarts: Scalar) -> Play:
+def _restarted(play: Play, fresh: Play, restarts: Scalar) -> Play:
     """The slot's number goes on, so that no random number is used twice."""
     hidden = fresh.episode.hidden._replace(slot=play.episode.hidden.slot)
     fresh = fresh._replace(episode=fresh.episode._replace(hidden=hidden))
     return jax.tree.map(lambda new, old: jnp.where(restarts, new, old), fresh, play)
 
 
-def scored_slot(site: Site, poll: Poll, before: Play, after: Play, block: Block | None) -> ScoredSlot:
+def _scored_slot(site: Site, poll: Poll, before: Play, after: Play, block: Block | None) -> ScoredSlot:
     old, new = before.episode.state, after.episode.state
     arrived, snr_db = arrivals(len(new.age), poll.action, poll.outcome), before.episode.actual(site, poll.seen).snr_db
     if arrived.ndim > 1:

@@ -36,17 +36,19 @@ class Policy(Protocol):
         """Take in what the poll brought."""
 
 
-class Links(NamedTuple):
+class LastSnrs(NamedTuple):
     """The SNRs where the UAVs last were. On the physical channel they cost more than all the rest of a slot."""
 
     position_m: Float[Array, "*U 3"]
     snr_db: Float[Array, "*U M"]
 
-    def at(self, site: Site, episode: Episode) -> "Links":
+    def at(self, site: Site, episode: Episode) -> "LastSnrs":
         position_m = episode.state.position_m.reshape(self.position_m.shape)
         has_moved = (position_m != self.position_m).any()
         arguments = site, position_m, episode.hidden.channel
-        return Links(position_m, renewed_if(has_moved, self.snr_db, _snr_db, *arguments))
+        if site.fading is None:  # so cheap that frames side by side do best to work them all out
+            return LastSnrs(position_m, jax.lax.cond(has_moved, lambda: _snr_db(*arguments), lambda: self.snr_db))
+        return LastSnrs(position_m, renewed_if(has_moved, self.snr_db, _snr_db, *arguments))
 
 
 class Play(NamedTuple):
@@ -54,7 +56,7 @@ class Play(NamedTuple):
 
     episode: Episode
     memory: Memory
-    links: Links | None = None
+    last_snrs: LastSnrs | None = None
 
 
 class Poll(NamedTuple):
@@ -88,22 +90,23 @@ class Record(NamedTuple):
 
 def begin(world: World, policy: Policy, frame: Frame) -> Play:
     episode = _reset(world, frame)
-    site, seen, links = world.site, _seen(episode, world.site), None
-    if site.fading is not None and not site.link_varies and not isinstance(site.link, GainFunction):
-        links = Links(jnp.full(seen.position_m.shape, jnp.nan), jnp.zeros(seen.snr_db.shape))  # the first slot fills it
-    return Play(episode, policy.start(seen), links)
+    site, seen, last_snrs = world.site, _seen(episode, world.site), None
+    if not site.link_varies and not isinstance(site.link, GainFunction):
+        nowhere_m = jnp.full(seen.position_m.shape, jnp.nan)  # so that the first slot works them out
+        last_snrs = LastSnrs(nowhere_m, jnp.zeros(seen.snr_db.shape))
+    return Play(episode, policy.start(seen), last_snrs)
 
 
 def play_slot(world: World, policy: Policy, play: Play) -> tuple[Play, Poll]:
-    episode, memory, links = play
-    if links is None:
+    episode, memory, last_snrs = play
+    if last_snrs is None:
         seen = _seen(episode, world.site)
     else:
-        links = links.at(world.site, episode)
-        seen = observe(world.site, episode.state, episode.hidden.channel, links.snr_db)
+        last_snrs = last_snrs.at(world.site, episode)
+        seen = observe(world.site, episode.state, episode.hidden.channel, last_snrs.snr_db)
     memory, action = policy.act(memory, seen, policy_noise(episode.hidden.stream, episode.hidden.slot))
     episode, outcome = _step(world, episode, seen, action)
-    return Play(episode, policy.hear(memory, action, outcome), links), Poll(seen, action, outcome)
+    return Play(episode, policy.hear(memory, action, outcome), last_snrs), Poll(seen, action, outcome)
 
 
 def for_each_frame(

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from aerofresh.arrays import Array
-from aerofresh.rollout.measure import restarted, scored_slot
-from aerofresh.rollout.play import Play, Policy, begin, for_each_frame, play_slot
+from aerofresh.rollout.measure import measure
+from aerofresh.rollout.metrics import ScoredSlot
+from aerofresh.rollout.play import Play, Policy, Poll, for_each_frame
 from aerofresh.rollout.score import strategy_for
-from aerofresh.rollout.timetable import Block, Timetable
+from aerofresh.rollout.timetable import Timetable
 from aerofresh.rollout.xla import Strategy
 from aerofresh.world import Frame, World
 from aerofresh.world.slot import arrivals
@@ -42,26 +42,16 @@ def replay(world: World, policy: Policy, frames: Frame, timetable: Timetable, sc
 
 def _replay(strategy: Strategy, world: World, policy: Policy, frames: Frame, timetable: Timetable) -> Slots:
     """The slots of each frame are in blocks, which are those of `measure`."""
+    devices = world.site.device_count
 
-    def play_frame(frame: Frame, world: World, policy: Policy, timetable: Timetable) -> Slots:
-        site, blocks = world.site, timetable.blocks
+    def of_slot(poll: Poll, after: Play, scored: ScoredSlot) -> Slots:
+        seen, action, outcome = poll
+        age = jnp.where(scored.age > 0, scored.age, after.episode.state.age)
+        arrived = arrivals(devices, action, outcome).reshape(-1, devices).any(axis=0)
+        of_poll = seen.clock, seen.position_m, action.device, outcome.delivered, outcome.reading_age
+        return Slots(*of_poll, arrived, age, scored.age > 0)
 
-        def play_block(play: Play, block: Block | None) -> tuple[Play, Slots]:
-            def one_slot(before: Play, _: None) -> tuple[Play, Slots]:
-                after, poll = play_slot(world, policy, before)
-                seen, action, outcome = poll
-                scored_age = scored_slot(site, poll, before, after, block).age
-                age = jnp.where(scored_age > 0, scored_age, after.episode.state.age)
-                arrived = arrivals(site.device_count, action, outcome).reshape(-1, site.device_count).any(axis=0)
-                of_poll = seen.clock, seen.position_m, action.device, outcome.delivered, outcome.reading_age
-                return after, Slots(*of_poll, arrived, age, scored_age > 0)
+    def of_frame(frame: Frame, world: World, policy: Policy, timetable: Timetable) -> Slots:
+        return measure(frame, world, policy, timetable, [], of_slot).kept
 
-            if block is not None and block.restarts is not None:
-                play = restarted(play, begin(world, policy, frame._replace(clock=block.first_clock)), block.restarts)
-            return jax.lax.scan(one_slot, play, length=timetable.block_slots)
-
-        if blocks is not None and blocks.lifetimes is not None:
-            frame = frame._replace(clock=blocks.first_clock[0])
-        return jax.lax.scan(play_block, begin(world, policy, frame), blocks, timetable.block_count)[1]
-
-    return for_each_frame(strategy, play_frame, frames, world, policy, timetable)
+    return for_each_frame(strategy, of_frame, frames, world, policy, timetable)

@@ -1,7 +1,6 @@
 """Score a policy on many frames, a chunk at a time, so that memory does not grow with frames x slots x devices."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -144,7 +143,8 @@ def strategy_for(world: World, timetable: Timetable, frames: int) -> Strategy:
 def _chunk_frames(world: World, timetable: Timetable, frames: int) -> int:
     """All chunks have one size, so that they compile once."""
     devices = world.site.device_count
-    held_per_frame = timetable.route_slots * world.site.uav_count + timetable.block_count * devices // 8
+    route_slots = timetable.route_slots + (0 if timetable.blocks is None else timetable.block_slots)
+    held_per_frame = route_slots * world.site.uav_count + timetable.block_count * devices // 8
     if isinstance(world.activation, UsersActivation):
         held_per_frame += world.activation.shape[0] * devices // 8
     most = max(_CELLS.get(jax.default_backend(), _ACCELERATOR_CELLS) // devices, _FEWEST_FRAMES)
@@ -164,12 +164,12 @@ def _in_chunks(
 
 def _score_chunk(strategy: Strategy, frames: Frame, *shared: Any) -> Sums:
     """With the first frame's route alone."""
-    sums = for_each_frame(strategy, partial(measure, strategy), frames, *shared)
+    sums = for_each_frame(strategy, measure, frames, *shared)
     return sums._replace(route_m=sums.route_m[:1])
 
 
 def _esa_chunk(strategy: Strategy, frames: Frame, *shared: Any) -> Sums:
     def of_frame(frame: Frame, world: World, policy: Policy, timetable: Timetable) -> Sums:
-        return measure(strategy, frame, world, policy, timetable, [])._replace(saved_age=None, route_m=None)
+        return measure(frame, world, policy, timetable, [])._replace(saved_age=None, route_m=None)
 
     return for_each_frame(strategy, of_frame, frames, *shared)

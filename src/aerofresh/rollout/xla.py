@@ -8,11 +8,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.experimental.layout import Layout, with_layout_constraint
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from aerofresh.arrays import Array, Scalar, ceil_div
 from aerofresh.radio.own import GainFunction
+from aerofresh.rollout import frames_last
 from aerofresh.world import Site
 
 # On a GPU, XLA would otherwise pick kernels by timing them, and a seed would not give the same numbers twice.
@@ -20,10 +20,10 @@ COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_gpu_deterministic_o
 # XLA's older code emitters compile in half the time, to code up to four times as slow. JAX drops them after 0.10.
 _OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else {}
 # For what runs for less time than it takes to compile:
-QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1, **_OLDER_EMITTERS}
+QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 2, **_OLDER_EMITTERS}
 
 _FEW_DEVICES = 32  # up to here a register is better filled with frames than with devices
-_NEWEST_JAX_TRIED = (0, 12)  # marking one kernel is no stable interface, so later releases take the plain path
+_NEWEST_JAX_TRIED = (0, 12)  # these hints use no stable interface, so later releases take the plain path
 _MOST_FRAMES_IN_TURN, _MOST_CELLS_IN_TURN = 8, 500  # a cell is one device in one frame
 # From here on, ten jobs repay the longer compilation, which costs more on the physical channel.
 _LEAST_TUNED_DEVICE_SLOTS, _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS = 10_000_000, 70_000_000
@@ -34,23 +34,30 @@ class Strategy(Enum):
 
     IN_TURN = auto()  # one after another in a single kernel, since few frames cannot repay starting each operation
     QUICK = auto()  # side by side, with the code that is soonest compiled
-    TUNED = auto()  # side by side, with the fastest code
+    TUNED = auto()  # side by side, with the fastest code for a large fleet or a GPU
+    FRAMES_LAST = auto()  # and with the fastest for a small fleet on a CPU
 
     @classmethod
     def of(cls, frames: int, site: Site, all_slots: int) -> "Strategy":
         """For so many `frames` at a time, and so many slots over all the frames that are played."""
         devices = site.device_count
-        if _has_one_kernel() and frames <= _MOST_FRAMES_IN_TURN and frames * devices <= _MOST_CELLS_IN_TURN:
+        if _is_tried_on_cpu() and frames <= _MOST_FRAMES_IN_TURN and frames * devices <= _MOST_CELLS_IN_TURN:
             return cls.IN_TURN
         least = _LEAST_TUNED_DEVICE_SLOTS if site.fading is None else _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS
-        return cls.QUICK if _OLDER_EMITTERS and devices * all_slots < least else cls.TUNED
+        if _OLDER_EMITTERS and devices * all_slots < least:
+            return cls.QUICK
+        return cls.FRAMES_LAST if _is_tried_on_cpu() and devices <= min(frames, _FEW_DEVICES) else cls.TUNED
 
     @cache
     def jit(self, function: Callable[..., Any], *static: str) -> Any:
         """Of a function that takes the strategy first."""
-        options: dict[str, Any] = COMPILER_OPTIONS | ({} if self is Strategy.TUNED else QUICK_TO_COMPILE)
+        options: dict[str, Any] = dict(COMPILER_OPTIONS)
+        if self in (Strategy.IN_TURN, Strategy.QUICK):
+            options |= QUICK_TO_COMPILE
         if self is Strategy.IN_TURN:  # one kernel cannot call the library that XLA uses for large arrays
             options["xla_cpu_experimental_ynn_fusion_type"] = ""
+        elif _is_tried_on_cpu():  # this pass would remove `computed_once` before the kernels are formed
+            options["xla_disable_hlo_passes"] = "cse_barrier_expander"
         return partial(jax.jit(function, static_argnames=("strategy", *static), compiler_options=options), self)
 
     def map(self, function: Callable[..., Any], frames: Any, *shared: Any) -> Any:
@@ -60,27 +67,13 @@ class Strategy(Enum):
             first = jax.tree.map(lambda leaf: leaf[0], frames)
             if _ONE_KERNEL_OPERATIONS.issuperset(_operations(function.trace(first, *shared).jaxpr.jaxpr)):
                 return in_one_kernel(partial(in_turn, function), frames, *shared)
+        if self is Strategy.FRAMES_LAST:
+            return frames_last.vmap(lambda frame: function(frame, *shared), frames)
         return jax.vmap(lambda frame: function(frame, *shared))(frames)
-
-    def laid_out(self, tree: Any, devices: int) -> Any:
-        """Under `vmap`, store a small fleet's per-device arrays with the frames next to each other in memory."""
-        if self is not Strategy.TUNED or devices > _FEW_DEVICES or jax.default_backend() != "cpu":
-            return tree
-        return jax.tree.map(lambda leaf: _transposed_in_memory(leaf) if jnp.shape(leaf) == (devices,) else leaf, tree)
 
 
 def in_turn(function: Callable[..., Any], frames: Any, *shared: Any) -> Any:
     return jax.lax.map(lambda frame: function(frame, *shared), frames)
-
-
-@jax.custom_batching.custom_vmap
-def _transposed_in_memory(per_device: Array) -> Array:
-    return per_device
-
-
-@_transposed_in_memory.def_vmap
-def _(frames: int, batched: list[bool], per_device: Array) -> tuple[Array, bool]:
-    return with_layout_constraint(per_device, Layout(major_to_minor=(1, 0))), batched[0]
 
 
 _GROUPS = 12
@@ -131,13 +124,11 @@ def make_room_for_compiling() -> None:
 
 _MOST_DEVICES_IN_ONE_KERNEL = 100
 # XLA fails or aborts on some others, such as sorting, scattering, a product of matrices and a call to Python.
-_ONE_KERNEL_OPERATIONS = frozenset(
-    "abs add and argmax argmin asin atan2 broadcast_in_dim ceil clamp concatenate cond convert_element_type cos cumsum "  # noqa: SIM905
-    "custom_jvp_call custom_vjp_call custom_vmap_call div dynamic_slice dynamic_update_slice eq exp expm1 floor gather "
-    "ge gt integer_pow iota is_finite jit le log log1p logistic lt max min mul ne neg not or pow reduce reduce_and "
-    "reduce_max reduce_min reduce_or reduce_sum rem reshape round scan select_n shift_left shift_right_arithmetic "
-    "shift_right_logical sign sin slice split sqrt square squeeze stack sub tanh transpose unstack while xor".split()
-)
+_ONE_KERNEL_OPERATIONS = {
+    *(*frames_last.ELEMENTWISE, *frames_last.ALONG_AXES, *frames_last.CALLS),
+    *("broadcast_in_dim", "dynamic_slice", "dynamic_update_slice", "gather", "iota", "reduce", "reshape", "slice"),
+    *("cond", "optimization_barrier", "scan", "transpose", "while"),
+}
 
 
 def _operations(jaxpr: Jaxpr) -> Iterator[str]:
@@ -147,14 +138,14 @@ def _operations(jaxpr: Jaxpr) -> Iterator[str]:
             yield from _operations(inner)
 
 
-def _has_one_kernel() -> bool:
+def _is_tried_on_cpu() -> bool:
     return jax.default_backend() == "cpu" and jax.__version_info__[:2] <= _NEWEST_JAX_TRIED
 
 
 def suits_one_kernel(site: Site) -> bool:
     """Such a kernel can call neither Python nor the library that XLA uses for large arrays."""
     is_small = site.device_count <= _MOST_DEVICES_IN_ONE_KERNEL
-    return _has_one_kernel() and is_small and not isinstance(site.link, GainFunction)
+    return _is_tried_on_cpu() and is_small and not isinstance(site.link, GainFunction)
 
 
 def in_one_kernel(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -26,6 +26,10 @@ _FEWEST_SORTIE_SLOTS = 8
 Unflyable = Literal["payload", "wind", "battery"]
 
 
+def _sqrt(value: Any) -> Any:
+    return value**0.5
+
+
 class Rotorcraft(NamedTuple):
     """An airframe with its load. The method uses only arithmetic, so it takes numbers and any kind of array."""
 
@@ -40,23 +44,26 @@ class Rotorcraft(NamedTuple):
         """Of the panel."""
         return _PLATE_DRAG * _AIR_KG_PER_M3 / 2 * self.sail_m2 * airspeed_m_per_s**2
 
-    def power_w(self, speed_m_per_s: Any = 0.0, climb_m_per_s: Any = 0.0, acceleration_m_per_s2: Any = 0.0) -> Any:
+    def power_w(
+        self, speed_m_per_s: Any = 0.0, climb_m_per_s: Any = 0.0, acceleration_m_per_s2: Any = 0.0, sqrt: Any = _sqrt
+    ) -> Any:
         """Zeng, Xu and Zhang (2019), with the thrust in place of the weight, and what the climb adds to a hover.
 
         The wind is against the aircraft and gives it no lift. A descent costs as much as level flight.
+        JAX arrays need JAX's `sqrt`, which is several times as fast there as a power of one half.
         """
         sideways_n = self.drag_n(speed_m_per_s + self.wind_m_per_s)
         sideways_n += self.weight_n / GRAVITY_M_PER_S2 * acceleration_m_per_s2
-        thrust_n = (self.weight_n**2 + sideways_n**2) ** 0.5
+        thrust_n = sqrt(self.weight_n**2 + sideways_n**2)
         blades_kg_per_m = _AIR_KG_PER_M3 * _SOLIDITY * self.disc_m2
         profile_w = _PROFILE_DRAG * blades_kg_per_m * self.tip_m_per_s**3 / 8
-        downwash_m_per_s = (thrust_n / (2 * _AIR_KG_PER_M3 * self.disc_m2)) ** 0.5
+        downwash_m_per_s = sqrt(thrust_n / (2 * _AIR_KG_PER_M3 * self.disc_m2))
         induced_w = (1 + _INDUCED_CORRECTION) * thrust_n * downwash_m_per_s
         forward = speed_m_per_s**2 / (2 * downwash_m_per_s**2)
         upward = climb_m_per_s * (climb_m_per_s > 0) / (2 * downwash_m_per_s)
         return (
             profile_w * (1 + 3 * speed_m_per_s**2 / self.tip_m_per_s**2)
-            + induced_w * (1 / ((1 + forward**2) ** 0.5 + forward) ** 0.5 + upward + (1 + upward**2) ** 0.5 - 1)
+            + induced_w * (1 / sqrt(sqrt(1 + forward**2) + forward) + upward + sqrt(1 + upward**2) - 1)
             + self.drag_ratio * blades_kg_per_m * speed_m_per_s**3 / 2
         )
 

@@ -29,7 +29,7 @@ class Limits(NamedTuple):
 
 def length_m(move_m: Float[Array, "*P axes"]) -> Float[Array, "*P 1"]:
     """Axis by axis, which XLA and NumPy both do faster than a sum over a short last axis."""
-    return sum(move_m[..., axis, None] ** 2 for axis in range(move_m.shape[-1])) ** 0.5
+    return namespace(move_m).sqrt(sum(move_m[..., axis, None] ** 2 for axis in range(move_m.shape[-1])))
 
 
 def shortened(move_m: Float[Array, "*P axes"], most_m: Array) -> Float[Array, "*P axes"]:
@@ -102,7 +102,7 @@ def towards(limits: Limits, offset_m: Float[Array, "*P 3"]) -> Float[Array, "*P 
         return offset_m
     xp = namespace(offset_m)
     ratio = xp.maximum(length_m(offset_m) / limits.acceleration_m, 1e-9)
-    slots = xp.floor(((1 + 8 * ratio) ** 0.5 - 1) / 2)  # of braking after this one
+    slots = xp.floor((xp.sqrt(1 + 8 * ratio) - 1) / 2)  # of braking after this one
     return offset_m * (1 / (slots + 1) + slots / (2 * ratio))
 
 

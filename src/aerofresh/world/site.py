@@ -15,7 +15,7 @@ from aerofresh.radio.link import NEAREST_M, NO_LINK_DB, Geometry, Link, geometry
 from aerofresh.scenario.aircraft import Rotorcraft
 from aerofresh.world.battery import Battery
 from aerofresh.world.duty_cycle import DutyCycle
-from aerofresh.world.flight import UP, Limits
+from aerofresh.world.flight import UP, Limits, length_m
 from aerofresh.world.terrain import Losses, SmoothEarth, Tabulated, Traced
 
 _MOST_QUANTILES, _FEWEST_QUANTILES, _QUANTILE_CELLS = 32, 2, 1_000_000
@@ -150,8 +150,8 @@ class Site(NamedTuple):
         first_db, second_db = self.terrain.losses(position_m) if losses is None else losses
         if self.obstacle_db is not None:
             first_db = first_db + self._behind_obstacle_db(geometry)
-        length_m = geometry.first_m[..., 0, :]
-        first = self.clutter.hop(length_m, geometry.cos_first[..., 0, :] * length_m, position_m[..., 2:])
+        first_m = geometry.first_m[..., 0, :]
+        first = self.clutter.hop(first_m, geometry.cos_first[..., 0, :] * first_m, position_m[..., 2:])
         return Hops(geometry._replace(second_loss_db=second_db[..., None]), self.sent_dbm - first_db, first)
 
     def clear_snr_db(self, position_m: Float[Array, "*P 3"]) -> Float[Array, "*P M"]:
@@ -228,8 +228,9 @@ class Site(NamedTuple):
         acceleration = 0.0
         if last_move_m is not None and self.limits.acceleration_m is not None:
             change_m = next_m - position_m - last_move_m
-            acceleration = (change_m[..., 0] ** 2 + change_m[..., 1] ** 2) ** 0.5 / self.slot_s**2
-        return self.rotorcraft.power_w((east**2 + north**2) ** 0.5, up, acceleration)
+            acceleration = length_m(change_m[..., :2])[..., 0] / self.slot_s**2
+        sqrt = namespace(east).sqrt
+        return self.rotorcraft.power_w(sqrt(east**2 + north**2), up, acceleration, sqrt)
 
     def _behind_obstacle_db(self, geometry: Geometry) -> Float[Array, "*P M"]:
         """A UAV beside a mast is behind that mast's obstacle too, or parking there would be a way round it.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from aerofresh.arrays import Array, Scalar, interpolated, namespace
+from aerofresh.arrays import Array, Scalar, computed_once, interpolated, namespace
 from aerofresh.radio import diffraction
 from aerofresh.radio.link import NO_LINK_DB
 from aerofresh.scenario.ground import Ground
@@ -50,7 +50,7 @@ class SmoothEarth(NamedTuple):
         """From distances along the ground. No loss falls with a distance, or rises with the altitude."""
         curve_db = diffraction.smooth_earth_db(to_masts_m, altitude_m, mast_m, self.wavelength_m)
         first_db = _beyond_horizon_db(to_devices_m, altitude_m, self.ends.devices_m[:, 2])
-        return Losses(first_db, curve_db + _beyond_horizon_db(to_masts_m, altitude_m, mast_m))
+        return Losses(first_db, computed_once(curve_db + _beyond_horizon_db(to_masts_m, altitude_m, mast_m)))
 
     def curve_db(self, position_m: Float[Array, "*P 3"]) -> Float[Array, "*P G"]:
         """The diffraction loss to each base station."""
@@ -220,7 +220,8 @@ def at_altitudes(xy_m: Float[np.ndarray, "*P 2"], altitudes_m: Float[np.ndarray,
 
 
 def _distances_m(position_m: Float[Array, "*P 3"], ends_m: Float[Array, "K 3"]) -> Float[Array, "*P K"]:
-    return ((position_m[..., :1] - ends_m[:, 0]) ** 2 + (position_m[..., 1:2] - ends_m[:, 1]) ** 2) ** 0.5
+    east_m, north_m = position_m[..., :1] - ends_m[:, 0], position_m[..., 1:2] - ends_m[:, 1]
+    return namespace(east_m).sqrt(east_m**2 + north_m**2)
 
 
 def _beyond_horizon_db(distance_m: Array, height_m: Array, other_height_m: Array) -> Array:

@@ -61,11 +61,12 @@ class Periodic(NamedTuple):
     awake_slots: Array
     phase_slots: Array
 
-    def begin(self, frame: Frame) -> None:
-        return None
+    def begin(self, frame: Frame) -> Array:
+        """The slots since each device last woke. Counting them on spares a division in every slot."""
+        return (frame.clock - self.phase_slots) % self.period_slots
 
-    def wake(self, carried: None, clock: Array, uniform: Array) -> tuple[None, Array]:
-        return None, (clock - self.phase_slots) % self.period_slots < self.awake_slots
+    def wake(self, carried: Array, clock: Array, uniform: Array) -> tuple[Array, Array]:
+        return (carried + 1) * (carried + 1 < self.period_slots), carried < self.awake_slots
 
 
 class Replay(NamedTuple):

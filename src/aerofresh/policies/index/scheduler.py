@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Bool, Float, Int
 
-from aerofresh.arrays import Array, Flag, Scalar, of_polled
+from aerofresh.arrays import Array, Flag, Scalar, computed_once, of_polled
 from aerofresh.policies.choose import best_device, best_devices, by_device, is_chosen
 from aerofresh.policies.index.belief import Belief, Prediction, alive_factor, predict, prior_belief, update
 from aerofresh.policies.index.lost_uplinks import LostUplinks, UnheardUplinks
@@ -91,7 +91,8 @@ class Scheduler(NamedTuple):
     def act(
         self, memory: SchedulerMemory, seen: Observation, noise: Float[Array, "4"]
     ) -> tuple[SchedulerMemory, Action]:
-        belief, cycle, link_prob = memory.belief, self.rhythms.cycle, self.site.usable_prob(seen.snr_db)
+        belief, cycle = memory.belief, self.rhythms.cycle
+        link_prob = computed_once(self.site.usable_prob(seen.snr_db))
         if self.duties is not None:
             link_prob *= self.duties.polls
         success_prob, usual_prob = self._success_probs(memory, seen, link_prob)
@@ -135,7 +136,7 @@ class Scheduler(NamedTuple):
         if self.epsilon is not None:
             shuffled = (noise[1] + jnp.arange(len(age)) * (1 + noise[2]) / 3) % 1
             indices = jnp.where(noise[0] < self.epsilon, shuffled * (link_prob > 0.5), indices)
-        device = best_devices(indices)
+        device = best_devices(computed_once(indices))
 
         memory = memory._replace(predicted=predicted, success_prob=of_polled(success_prob, device))
         if memory.profile_share is not None and self.rhythms.profile is not None:

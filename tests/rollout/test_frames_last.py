@@ -1,0 +1,51 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import trial
+
+from aerofresh import load_scenario
+from aerofresh.rollout import frames_last
+from aerofresh.rollout.xla import Strategy
+
+TABLE = np.linspace(0, 1, 12, dtype=np.float32).reshape(4, 3) ** 2
+
+
+def many_operations(frame):
+    values, seed = frame
+
+    def step(carried, row):
+        # `late` depends on the frame only from the third step on, and `count` never does.
+        late, early, count = carried
+        early = jax.lax.cond(values[0] > 0.5, lambda: early + row.sum(), lambda: early * 0.5)
+        return (late + carried[1], early, count + 1), (count, jnp.where(count > 1, late, values))
+
+    best = values.argmax()
+    return (
+        jax.lax.scan(step, (0.0, 0.0, 0), TABLE, reverse=True),
+        jax.lax.while_loop(lambda size: size < 5, lambda size: size * 2, values[1] + 0.1),
+        jax.lax.switch(best, [jnp.sin, jnp.cos, jnp.exp], values),
+        jnp.asarray(TABLE)[best] + jnp.asarray(TABLE[:, 0])[(values * 4).astype(int)] + values[best],
+        (TABLE * values).reshape(2, 6)[:, 1:4].T.cumsum(axis=0)[::2],
+        jnp.concatenate([values, TABLE[0]]).at[best].add(1),
+        jnp.sort(TABLE @ values),
+        jax.random.uniform(jax.random.key(seed)),
+        jax.pure_callback(np.sqrt, values, values, vmap_method="expand_dims"),
+        TABLE.sum(),
+    )
+
+
+@pytest.mark.parametrize("frames", [3, 5])  # 3 is also the length of other axes
+def test_it_gives_what_vmap_gives(frames):
+    arguments = np.random.default_rng(frames).random((frames, 3), np.float32), np.arange(frames)
+    both = jax.jit(lambda given: (frames_last.vmap(many_operations, given), jax.vmap(many_operations)(given)))
+    for ours, right in zip(*map(jax.tree.leaves, both(arguments)), strict=True):
+        np.testing.assert_allclose(ours, right, rtol=1e-6, strict=True)
+
+
+def test_runs_with_a_battery_and_a_duty_cycle_score_as_they_do_in_turn(monkeypatch):
+    scenario = load_scenario("lora-farm", {"devices.count": 4})
+    usual = trial(scenario, "lookahead", frames=5).score
+    monkeypatch.setattr(Strategy, "of", lambda *sizes: Strategy.FRAMES_LAST)
+    for ours, right in zip(trial(scenario, "lookahead", frames=5).score, usual, strict=True):
+        np.testing.assert_allclose(ours, right, rtol=1e-3, atol=1e-3)
