@@ -20,7 +20,12 @@ COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_gpu_deterministic_o
 # XLA's older code emitters compile in half the time, to code up to four times as slow. JAX drops them after 0.10.
 _OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else {}
 # For what runs for less time than it takes to compile:
-QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 2, **_OLDER_EMITTERS}
+QUICK_TO_COMPILE = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_prefer_vector_width": 256,
+    "xla_cpu_parallel_codegen_split_count": 2,
+    **_OLDER_EMITTERS,
+}
 
 _FEW_DEVICES = 32  # up to here a register is better filled with frames than with devices
 _NEWEST_JAX_TRIED = (0, 12)  # these hints use no stable interface, so later releases take the plain path

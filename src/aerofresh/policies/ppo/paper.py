@@ -272,7 +272,7 @@ class TrainState(NamedTuple):
 def _adam(learning_rate: Scalar) -> Any:
     import optax  # only training pays for the import
 
-    return optax.adam(learning_rate)
+    return optax.flatten(optax.adam(learning_rate))  # one vector of all the weights compiles sooner
 
 
 @jax.jit(static_argnames="batching")
@@ -402,7 +402,7 @@ _SIMD_WIDTH = 16  # a few idle outputs that fill a register make the actor's las
 
 def fit(briefing: Briefing) -> Fitted:
     site, keys, devices = briefing.site, briefing.training, briefing.site.device_count
-    if (uavs := len(site.starts_m)) > 1:
+    if (uavs := site.uav_count) > 1:
         raise InputError(f"ppo is the paper's policy for one UAV, and uav.count is {uavs}. Use ppo-shared.")
     if briefing.learned is not None:
         return Fitted(_restored(site, briefing.learned))
