@@ -101,7 +101,12 @@ class LoopPlanner:
         return surrogate.cost(circuit_of(self._site, route, max(int(samples), self._samples)))[0]
 
     def _costs(self, cost_of: Callable[[Route], Scalar]) -> Costs:
-        def costs_of(loops: Sequence[Corners]) -> Float[Array, "N"]:
-            return np.array([np.inf if route is None else cost_of(route) for route in map(self._paths.route, loops)])
+        known: dict[bytes, Scalar] = {}  # about a fifth of a search's edits lead to a loop that it has tried
 
-        return costs_of
+        def cost(corners: Corners) -> Scalar:
+            if (key := corners.tobytes()) not in known:
+                route = self._paths.route(corners)
+                known[key] = np.inf if route is None else cost_of(route)
+            return known[key]
+
+        return lambda loops: np.array([cost(corners) for corners in loops])

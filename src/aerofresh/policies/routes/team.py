@@ -30,6 +30,7 @@ _SIMULATED_CELLS, _FEWEST_FRAMES, _MOST_FRAMES = 8_000_000, 2, 256  # UAVs x dev
 _MOST_SIMULATED_SLOTS = 8000
 _SLOTS_ROUNDED_TO = 400  # so that similar designs share a compiled simulation
 _LEAST_GAIN = 0.002  # in the logarithm of the ESA, for which a later plan is preferred to an earlier one
+_RUNS_PER_ROUND, _NEGLIGIBLE_GAIN = 8, 0.005  # a gain that is not worth another round
 
 Place: TypeAlias = Flight | Float[Array, "3"]
 
@@ -202,9 +203,26 @@ def _best(schedulers: list[Scheduler]) -> Scheduler:
         slots = ceil_div(slots, _SLOTS_ROUNDED_TO) * _SLOTS_ROUNDED_TO
     cells = site.uav_count * site.device_count * slots
     frames = int(np.clip(_SIMULATED_CELLS // cells, _FEWEST_FRAMES, _MOST_FRAMES))
-    esa, _ = simulated(schedulers, slots, frames, np.random.default_rng(FALLBACK_SEED))
-    costs = np.log(np.nan_to_num(esa, nan=slots).mean(axis=1)) + _LEAST_GAIN * np.arange(len(esa))
-    if site.continuous:
-        surrogate = service_surrogate(schedulers[0])
-        costs += [surrogate.miss_cost(delivery_probs(surrogate, stations_m(one)).any(axis=0)) for one in schedulers]
-    return schedulers[costs.argmin()]
+    offsets = _LEAST_GAIN * np.arange(len(schedulers))
+    if not site.continuous:
+        return _raced(schedulers, offsets, slots, frames, 1)
+    surrogate = service_surrogate(schedulers[0])
+    offsets += [surrogate.miss_cost(delivery_probs(surrogate, stations_m(one)).any(axis=0)) for one in schedulers]
+    return _raced(schedulers, offsets, slots, min(frames, _RUNS_PER_ROUND), ceil_div(frames, _RUNS_PER_ROUND))
+
+
+def _raced(schedulers: list[Scheduler], offsets: Float[Array, "S"], slots: int, frames: int, rounds: int) -> Scheduler:
+    """The least logarithm of the ESA plus its offset. Only those that might yet beat the leader play on."""
+    generator, racing = np.random.default_rng(FALLBACK_SEED), np.arange(len(schedulers))
+    esa = np.zeros((len(racing), 0))
+    for _ in range(rounds):
+        more = simulated([schedulers[number] for number in racing], slots, frames, generator)[0]
+        esa = np.hstack([esa, np.nan_to_num(more, nan=slots)])
+        costs = np.log(esa.mean(axis=1)) + offsets[racing]
+        leader, shares = costs.argmin(), esa / esa.mean(axis=1, keepdims=True)
+        best, errors = racing[leader], (shares - shares[leader]).std(axis=1, ddof=1) / esa.shape[1] ** 0.5
+        stays = (costs - 2 * errors < costs[leader] - _NEGLIGIBLE_GAIN) | (racing == best)
+        racing, esa = racing[stays], esa[stays]
+        if len(racing) == 1:
+            break
+    return schedulers[best]
