@@ -18,6 +18,7 @@ from aerofresh.policies.routes import loops, planner
 from aerofresh.policies.routes.circuit import circuit_of, turn_for_home_slots
 from aerofresh.policies.routes.following import Flight, absence_slots, flight_along
 from aerofresh.policies.routes.frame_search import hovering
+from aerofresh.policies.routes.gain_table import with_gain_table
 from aerofresh.policies.routes.mean_age import periodic_mean_age
 from aerofresh.policies.routes.paths import Pathfinder
 from aerofresh.policies.routes.route import route_through
@@ -237,3 +238,18 @@ def test_the_beginning_of_a_long_frame_finds_the_altitude_that_all_of_it_would()
     routes = hovering(altitudes_m[:, None] * [0, 0, 1])
     costs = np.asarray(whole.costs(routes))
     assert costs[np.argmin(beginning.costs(routes))] < 1.01 * costs.min() < 0.9 * costs.max()
+
+
+def test_a_table_stands_for_a_numpy_channel_in_flight():
+    def gain_db(devices_m, uav_m, base_station_m, elements):
+        return -23 * np.log10(np.linalg.norm(devices_m - uav_m, axis=1) * np.linalg.norm(base_station_m - uav_m))
+
+    scenario = load_scenario("paper", FLYING | {"devices.count": 4, "uav.climb_m_per_s": 0}, channel=gain_db)
+    site = build_site(scenario)
+    tabulated = with_gain_table(site)
+    positions_m = np.insert(np.random.default_rng(0).uniform(-200, 200, (50, 2)), 2, 100, axis=1).astype("f4")
+    assert tabulated.link is not site.link
+    assert tabulated.clear_snr_db(positions_m) == approx(site.clear_snr_db(positions_m), abs=0.3)
+    scheduler = Scheduler(tabulated, Rhythms(np.float32([0.9, 0.2, 0.6, 0.4])), Flag(False), site.start_m)
+    reordered = frame_surrogate(scheduler, 1, np.random.default_rng(0)).site
+    assert reordered.clear_snr_db(positions_m) == approx(site.clear_snr_db(positions_m)[:, [1, 3, 2, 0]], abs=0.3)

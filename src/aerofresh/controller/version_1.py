@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from aerofresh.policies.routes.gain_table import GainTable
 from aerofresh.radio.own import GainFunction
 from aerofresh.radio.paper import PaperLink
 from aerofresh.radio.surface import SurfaceLink
@@ -10,7 +11,7 @@ from aerofresh.world import Site
 
 _PARTS = ("policy", "carried", "measured_db", "slot", "age_sum")  # in the file's order
 _LATER_FIELDS = (".alive_odds",)
-_CHANNEL_ARRAYS = {PaperLink: 2, SurfaceLink: 4, GainFunction: 1}
+_CHANNEL_ARRAYS = {PaperLink: 2, SurfaceLink: 4, GainFunction: 1, GainTable: 1}
 
 
 def named(arrays: Sequence[Any], fresh: Mapping[str, Any], layout: Mapping[str, Any]) -> dict[str, Any]:

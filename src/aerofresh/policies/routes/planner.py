@@ -10,6 +10,7 @@ from aerofresh.policies.index.scheduler import Scheduler
 from aerofresh.policies.routes.circuit import circuit_of
 from aerofresh.policies.routes.following import Flight, flight_along
 from aerofresh.policies.routes.frame_search import hovering, search_routes
+from aerofresh.policies.routes.gain_table import with_gain_table
 from aerofresh.policies.routes.loops import LoopPlanner
 from aerofresh.policies.routes.route import is_ideal, route_through
 from aerofresh.policies.routes.steering import Steering
@@ -49,6 +50,7 @@ def build_scheduler(site: Site, rhythms: Rhythms, buffered: bool, seed: int) -> 
     scheduler = scheduler._replace(place=hover_m)
     if site.limits.travel_m is None or site.mean_success_prob(hover_m).min() >= 1 - _PROB_TOLERANCE:
         return scheduler
+    scheduler = scheduler._replace(site=with_gain_table(site))
     if site.continuous:  # whom a design serves must not depend on the seed
         return scheduler._replace(place=_route_for_service(scheduler, _generator(FALLBACK_SEED)))
     return scheduler._replace(place=_route_for_frame(scheduler, _generator(seed)))

@@ -16,6 +16,7 @@ from aerofresh.policies.index.scheduler import Scheduler, index
 from aerofresh.policies.routes.circuit import Circuit
 from aerofresh.policies.routes.following import absence_slots
 from aerofresh.policies.routes.frame_search import Routes
+from aerofresh.policies.routes.gain_table import GainTable
 from aerofresh.policies.routes.mean_age import periodic_mean_age
 from aerofresh.policies.routes.route import Corners, Route, route_through
 from aerofresh.radio.link import NO_LINK_DB
@@ -124,6 +125,8 @@ def frame_surrogate(
     passes = 1 if site.clutter is None else ceil_div(draw_count, count)
     los_draws = (generator.random((passes, count)).argsort(axis=0) + generator.random(count)) / passes  # stratified
     thinned, starts_slots = site._replace(weight=weight).only(kept), np.arange(steps)[:most_steps] * slots / steps
+    if isinstance(site.link, GainTable):
+        thinned = thinned._replace(link=site.link.only(kept))
     return narrowed(FrameSurrogate(thinned, news_prob[kept], los_draws, starts_slots, slots / steps))
 
 

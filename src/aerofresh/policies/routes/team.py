@@ -14,6 +14,7 @@ from aerofresh.arrays import Array, Flag, ceil_div, narrowed
 from aerofresh.policies.index import Rhythms
 from aerofresh.policies.index.scheduler import Duties, Scheduler
 from aerofresh.policies.routes.following import Flight, flight_along
+from aerofresh.policies.routes.gain_table import with_gain_table
 from aerofresh.policies.routes.paths import Pathfinder
 from aerofresh.policies.routes.placement import best_places, delivery_probs
 from aerofresh.policies.routes.planner import FALLBACK_SEED, above_start_m, build_scheduler, simulated, stations_m
@@ -44,7 +45,7 @@ def build_split(site: Site, rhythms: Rhythms, buffered: bool, seed: int) -> Sche
     """Each UAV plans for its own cluster, and polls no other."""
     if site.uav_count == 1:
         return build_scheduler(site, rhythms, buffered, seed)
-    scheduler = Scheduler(site, rhythms, Flag(buffered), site.starts_m)
+    scheduler = Scheduler(with_gain_table(site), rhythms, Flag(buffered), site.starts_m)
     return _kept_to_clusters(*_schedulers(scheduler, [_by_cluster(scheduler, seed)]))
 
 
@@ -55,6 +56,7 @@ def build_team(site: Site, rhythms: Rhythms, buffered: bool, seed: int) -> Sched
     scheduler = Scheduler(site, rhythms, Flag(buffered), site.starts_m)
     if site.mean_success_prob(site.starts_m, 2).min() >= 1 - 1e-4:  # there is nothing to gain by moving
         return scheduler
+    scheduler = scheduler._replace(site=with_gain_table(site))
     plans = [_by_cluster(scheduler, seed), _hovering_together(scheduler), _on_one_route(scheduler, seed)]
     schedulers = _schedulers(scheduler, plans)
     if site.limits.travel_m is None:  # the plans often agree on the altitudes
