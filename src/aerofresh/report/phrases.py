@@ -15,6 +15,7 @@ from aerofresh.scenario.lorawan import uplink_s
 from aerofresh.scenario.model import Floats, Scenario
 from aerofresh.scenario.own_channel import is_nominal_link, is_varying_link
 from aerofresh.scenario.payload import cannot_be_flown, kilograms
+from aerofresh.scenario.rules import LEGAL_CEILING_M
 from aerofresh.scenario.wording import counted
 
 SERVED_ONLY = "The ESA is over the served devices, so it can fall when fewer are served."
@@ -228,6 +229,8 @@ def _flight(scenario: Scenario) -> list[str]:
         power = f"A battery swap of {swap} fits within a slot, so the UAV is taken to be aloft for each slot's update."
     if uav.wind_m_per_s and aircraft.payload_kg is not None:
         power += f" It carries {kilograms(aircraft.payload_kg)} in a wind of {uav.wind_m_per_s:g} m/s."
+    if scenario.settings.channel.is_physical and uav.max_altitude_m > LEGAL_CEILING_M:
+        power += f" It may climb to {uav.max_altitude_m:,g} m, past the usual legal ceiling of {LEGAL_CEILING_M} m."
     if zones := len(scenario.surroundings.keep_out_m):
         power += f" It stays out of {counted(zones, 'keep-out zone')}."
     if uav.count > 1:
@@ -276,6 +279,8 @@ def _unserved(scenario: Scenario, unserved: Sequence[str], by: str) -> str:
         meaning = "Such a device is out of reach. The ESA counts it, at an age that the frame caps."
     else:
         meaning = "Such a device is out of reach or never heard in over 5% of the runs, whose ESA then leaves it out."
+    if scenario.is_free_to_place:
+        meaning += " No position is stated, so the UAV is over the fleet's middle. `aerofresh plan` chooses one."
     return f"{by} leaves {len(unserved):,} of {fleet} unserved: {listed(unserved, 8)}. {meaning}"
 
 
