@@ -81,7 +81,7 @@ def awake_in(
         return awake
     activation = jax.tree.map(lambda values: values[device], activation)
     if isinstance(activation, Periodic):
-        return activation.wake(None, frames.clock + slot, None)[1]
+        return activation.begin(frames._replace(clock=frames.clock + slot)) < activation.awake_slots
     draws = uniforms(frames.stream, slot, Use.WAKING, device[:, None])[..., 0]
     if isinstance(activation, Bernoulli):
         return draws < activation.activity
