@@ -12,6 +12,7 @@ from aerofresh.policies.choose import best_devices
 from aerofresh.policies.index.belief import predict, prior_belief, update
 from aerofresh.policies.index.rhythms import Cycle, Rhythms
 from aerofresh.policies.index.scheduler import Scheduler
+from aerofresh.policies.routes import team
 from aerofresh.policies.routes.placement import best_places, delivery_probs
 from aerofresh.policies.routes.planner import above_start_m
 from aerofresh.policies.routes.surrogates import service_surrogate
@@ -161,3 +162,17 @@ def test_the_search_ends_with_the_uavs_that_have_room(tmp_path):
     assert (search.least(lambda count: True), search.nearest_miss()) == (None, 3)
     with pytest.raises(InputError, match="room for only 3"):
         build_site(variable.applied(4))
+
+
+def test_plans_are_simulated_only_while_they_might_win(monkeypatch):
+    """Each plan is its own mean ESA, and has noise of its own."""
+    played = []
+
+    def simulated(plans, slots, runs, generator):
+        played.extend(plans)
+        return np.array(plans)[:, None] * generator.normal(1, 0.05, (len(plans), runs)), None
+
+    monkeypatch.setattr(team, "simulated", simulated)
+    assert team._raced([20.0, 10.3, 10.0], np.zeros(3), 400, 8, 30) == 10
+    assert played.count(20) == 1 < played.count(10.3) < 30
+    assert team._raced([20.0, 10.0], np.array([0, 4]), 400, 8, 30) == 20

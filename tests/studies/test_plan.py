@@ -1,6 +1,7 @@
 import json
 import math
 import tomllib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 from support import fleet_scenario, logged_scenario
 
 from aerofresh import InputError, compare, link, load_scenario, plan
+from aerofresh.rollout.statistics import Estimate
 from aerofresh.scenario.payload import largest_panel
-from aerofresh.studies.plan.design import obstacle_of, target_of, tried, with_loss
+from aerofresh.studies.plan.design import Design, Performance, Target, obstacle_of, target_of, tried, with_loss
 from aerofresh.studies.plan.search import Elements, Power, Search
 from aerofresh.world import scored_frames
 
@@ -233,3 +235,15 @@ def test_where_nothing_meets_the_target_it_names_the_limit(changes, target_esa, 
 def test_bad_arguments_get_one_message(arguments, words):
     with pytest.raises(InputError, match=words):
         plan(SMALL, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("esa", "unserved_share", "meets"),
+    [(7, 0, True), (9, 0, None), (11, 0, None), (13, 0, False), (7, 1 / 8, None), (13, 1 / 8, False), (7, 1, False)],
+)
+def test_a_few_runs_settle_only_a_clear_case(monkeypatch, esa, unserved_share, meets):
+    scores, target = [SimpleNamespace(unserved_share=np.array([0, 0, unserved_share]))], Target(10, None, 0, 0)
+    few = Performance(scores, scores[0].unserved_share > 0, Estimate(esa, 1), 0, Estimate(esa, None))
+    monkeypatch.setattr(Design, "performance", lambda *_: few)
+    found = Design(SMALL, []).pilot(scored_frames(SMALL, 100, 0), target)
+    assert (found and found.meets(target)) == meets

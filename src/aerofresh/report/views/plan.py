@@ -200,6 +200,8 @@ def _curve(result: Plan, unit: units.Unit) -> Table:
     if result.solved_for != "uavs":
         del columns["UAVs"]
     note = "These are the search's own scores, so they can differ a little from the answer's."
+    if result.continuous:
+        note += " Far from the target they may rest on a few runs."
     if result.continuous and any(point.unserved_count for point in result.curve):
         note += f" {phrases.SERVED_ONLY} It counts an unserved device in the runs that do serve it."
     return Table.of_columns("The designs that were tried", columns, note, text_columns=0)

@@ -75,7 +75,7 @@ class Judge:
         count = int(np.clip(_SEARCHED_DEVICE_SLOTS // (len(variant.fleet.ids) * variant.played_slots), 1, frames))
         design = self._design(self._weakened(variant), [FALLBACK_SEED])
         searched = scored_frames(variant, count, self._seed, Purpose.PLANNING)
-        return design.performance(searched, target.worst_age is not None).shortfall(target, count == frames)
+        return design.performance(searched, target.worst_age is not None).shortfall(target, float(count == frames))
 
     def confirmation(self, variant: Scenario) -> Confirmation:
         """What `compare` would find with the margin's loss."""

@@ -39,6 +39,8 @@ PHYSICAL_MARGIN_DB, _MOST_MARGIN_DB = 3.0, 60
 
 _UNSERVED_SHORTFALL = 1e9  # for each unserved device too many: worse than any age
 _SIGNIFICANCE, _FEWEST_FRAMES = 0.01, 60
+_PILOT_RUNS, _CLEAR_HALF_WIDTHS = 8, 2
+_LEAST_PILOTED_DEVICE_SLOTS = 20_000_000  # a shorter trial would not repay the compilation of its pilot
 
 _WITHIN_1_PERCENT = 1.01
 _PANEL_RATIOS = (4, 16, 64, 256, 1024)  # to the largest that can be flown
@@ -99,11 +101,14 @@ class Performance(NamedTuple):
     stalest: int | None  # among the served devices with a weight
     worst_age: Estimate
 
-    def shortfall(self, target: Target, upper_ends: bool = True) -> float:
-        """At most 1 where the target is met: the age over its target, for the one that is hardest to meet."""
+    def shortfall(self, target: Target, half_widths: float = 1) -> float:
+        """At most 1 where the target is met: the age over its target, for the one that is hardest to meet.
+
+        Each age is raised by so many `half_widths` of its interval.
+        """
         too_many = max(int(self.unserved.sum()) - target.allow_unserved, 0)
         ratio = max(
-            (age.mean + (age.ci95 or 0) if upper_ends else age.mean) / slots
+            (age.mean + half_widths * (age.ci95 or 0)) / slots
             for age, slots in ((self.esa, target.esa), (self.worst_age, target.worst_age))
             if slots is not None
         )
@@ -130,7 +135,7 @@ class Design(NamedTuple):
         """`scores` may pass what is already known for these frames. The stalest's interval takes another scoring."""
         scenario, world = self.scenario, build_world(self.scenario)
         scores = scores or self.scores(frames, world)
-        unserved = pooling.unserved_devices(scores) | self._is_at_risk(world, scores)
+        unserved = pooling.unserved_devices(scores) | self._is_at_risk(world, scores, len(frames.stream))
         esa, mean_age = pooling.esa_estimate(scenario, scores), pooling.pooled(scores, "mean_age")
         stalest = _stalest_device(scenario, mean_age, unserved)
         worst_age = Estimate(math.inf if stalest is None else float(mean_age[stalest]), None)
@@ -141,7 +146,17 @@ class Design(NamedTuple):
             worst_age = pooling.esa_estimate(scenario, self.scores(frames, alone))
         return Performance(scores, unserved, esa, stalest, worst_age)
 
-    def _is_at_risk(self, world: World, scores: Sequence[Score]) -> np.ndarray:
+    def pilot(self, runs: Frame, target: Target) -> Performance | None:
+        """The performance on the first few runs, if that leaves no doubt whether all of them would meet the target."""
+        few = runs.only(np.arange(_PILOT_RUNS))
+        found = self.performance(few, target.worst_age is not None)
+        unserved_share = pooling.pooled(found.scores, "unserved_share")
+        unserved = self._is_at_risk(build_world(self.scenario), found.scores, len(runs.stream)) | (unserved_share > 0.5)
+        found = found._replace(unserved=unserved)
+        surely_meets = found.shortfall(target, _CLEAR_HALF_WIDTHS) <= 1 and not unserved_share[~unserved].any()
+        return found if surely_meets or found.shortfall(target, -_CLEAR_HALF_WIDTHS) > 1 else None
+
+    def _is_at_risk(self, world: World, scores: Sequence[Score], frames: int) -> np.ndarray:
         """The devices whose outage probability under blockage is too high. One sample of frames may not show it."""
         site, outage_probs = world.site, []
         if site.clutter is None:
@@ -150,13 +165,16 @@ class Design(NamedTuple):
             places_m = stations_m(scheduler) if site.continuous else np.unique(score.routes_m.reshape(-1, 3), axis=0)
             outage_probs.append(1 - in_parts(site.cover_prob, places_m).max(axis=0))
         counts = (site.weight > 0) & ~np.isin(self.scenario.fleet.ids, self.scenario.silent)
-        return (np.mean(outage_probs, axis=0) > safe_outage_prob(len(scores[0].frame_esa))) & counts
+        return (np.mean(outage_probs, axis=0) > safe_outage_prob(frames)) & counts
 
 
 def tried(scenario: Scenario, target: Target, frames: Frame, timetable: Timetable | None = None) -> Performance:
     """With one route search. In continuous service every seed gets the same loop."""
     scheduler: Any = fit_policy(resolve("lookahead"), scenario, build_world(scenario), FALLBACK_SEED).policy
-    return Design(scenario, [scheduler], timetable).performance(frames, target.worst_age is not None)
+    design, count = Design(scenario, [scheduler], timetable), len(frames.stream)
+    is_long = count * scenario.played_slots * len(scenario.fleet.ids) >= _LEAST_PILOTED_DEVICE_SLOTS
+    found = design.pilot(frames, target) if scenario.service and is_long and count >= 4 * _PILOT_RUNS else None
+    return found or design.performance(frames, target.worst_age is not None)
 
 
 def shared_timetable(scenario: Scenario, first: Scenario) -> Timetable | None:
@@ -231,7 +249,7 @@ def obstacle_of(
 def _obstacle_in_service(
     scenario: Scenario, best: Performance, target: Target, frames: Frame, seed: int
 ) -> tuple[Limit, Obstacle | None]:
-    if best.shortfall(target, upper_ends=False) <= 1:
+    if best.shortfall(target, half_widths=0) <= 1:
         return "interval", None
     # Of two targets, explain the one that is missed by more.
     for_esa = best.esa.mean / (target.esa or math.inf) >= best.worst_age.mean / (target.worst_age or math.inf)
