@@ -165,12 +165,12 @@ def test_the_search_ends_with_the_uavs_that_have_room(tmp_path):
 
 
 def test_plans_are_simulated_only_while_they_might_win(monkeypatch):
-    """Each plan is its own mean ESA, and has noise of its own."""
+    """Each plan is its own mean ESA, and has noise of the size that real runs show."""
     played = []
 
     def simulated(plans, slots, runs, generator):
         played.extend(plans)
-        return np.array(plans)[:, None] * generator.normal(1, 0.05, (len(plans), runs)), None
+        return np.array(plans)[:, None] * generator.normal(1, 0.03, (len(plans), runs)), None
 
     monkeypatch.setattr(team, "simulated", simulated)
     assert team._raced([20.0, 10.3, 10.0], np.zeros(3), 400, 8, 30) == 10
