@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from aerofresh.arrays import Array, Scalar, namespace
+from aerofresh.arrays import Array, Scalar, computed_once, namespace
 from aerofresh.world.airspace import Airspace
 
 _ROUNDING_M = 1e-2  # float32 steps that should end on an altitude limit may end this far past it
@@ -62,14 +62,14 @@ def fly(limits: Limits, position_m: Array, move_m: Array, last_move_m: Array | N
     move_m = move_m - UP * move_m * ~in_range(limits, position_m[..., 2:] + move_m[..., 2:])
     if limits.acceleration_m is not None or limits.airspace is not None:
         last_move_m = 0 * position_m if last_move_m is None else last_move_m
-        move_m = accelerated(limits, last_move_m, move_m)
-        stop_m = position_m + move_m + braking_m(limits, move_m)
+        move_m = computed_once(accelerated(limits, last_move_m, move_m))
+        stop_m = computed_once(position_m + move_m + braking_m(limits, move_m))
         is_safe = in_range(limits, stop_m[..., 2:])
         if limits.airspace is not None:
             is_safe &= limits.airspace.is_clear(position_m, stop_m)[..., None] & follows_terrain(
                 limits, position_m, move_m
             )
-        move_m = xp.where(is_safe, move_m, accelerated(limits, last_move_m, 0 * move_m))
+        move_m = computed_once(xp.where(is_safe, move_m, accelerated(limits, last_move_m, 0 * move_m)))
     target_m = position_m + move_m
     altitude_m = xp.minimum(xp.maximum(target_m[..., 2:], limits.min_altitude_m), limits.max_altitude_m)
     return xp.concatenate([target_m[..., :2], altitude_m], axis=-1)

@@ -222,9 +222,8 @@ class Site(NamedTuple):
 
     def power_w(self, position_m: Array, next_m: Array, last_move_m: Array | None) -> Float[Array, "*P"]:
         """Of propulsion, in a slot that leads from one position to the next."""
-        east, north, up = (
-            (self.point_m(next_m) - self.point_m(position_m))[..., axis] / self.slot_s for axis in range(3)
-        )
+        velocity = (self.point_m(next_m) - self.point_m(position_m)) / self.slot_s
+        east, north, up = (velocity[..., axis] for axis in range(3))
         acceleration = 0.0
         if last_move_m is not None and self.limits.acceleration_m is not None:
             change_m = next_m - position_m - last_move_m

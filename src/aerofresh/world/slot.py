@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from aerofresh.arrays import Array, Scalar, namespace, of_polled
+from aerofresh.arrays import Array, Scalar, computed_once, namespace, of_polled
 from aerofresh.radio.link import NO_LINK_DB
 from aerofresh.world.battery import ON_STATION, RETURNING, Sortie, is_aloft
 from aerofresh.world.draws import Draws, Use, slot_draws, uniforms
@@ -253,6 +253,7 @@ def flight(site: Site, state: State, move_m: Float[Array, "*U 3"]) -> Flown:
         moved_m = 0 * position_m if last_move_m is None else last_move_m
         next_m = kept_apart(limits, position_m, moved_m, next_m)
     if sortie is not None:
+        next_m = computed_once(next_m)
         used_j = site.power_w(position_m, next_m, last_move_m)[:, None] * site.slot_s
         sortie = sortie._replace(spare_j=sortie.spare_j - used_j * draws_power(state.sortie, sortie))
     return Flown(next_m, None if last_move_m is None else next_m - position_m, sortie)

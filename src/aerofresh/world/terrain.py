@@ -163,20 +163,22 @@ class Tabulated(NamedTuple):
         if self.heights_m is None:
             return 0.0
         heights_m = namespace(xy_m).asarray(self.heights_m.values)
-        return sum(weight * heights_m[row, column] for row, column, weight in self.heights_m.around(xy_m))
+        return computed_once(
+            sum(weight * heights_m[row, column] for row, column, weight in self.heights_m.around(xy_m))
+        )
 
     def losses(self, position_m: Float[Array, "*P 3"]) -> Losses:
         xp = namespace(position_m)
         table_db, at = xp.asarray(self.losses_db.values), position_m[..., 2] / self.level_m
         if self.heights_m is None:
-            return self._split(interpolated(table_db[0, 0], at))
+            return self._split(computed_once(interpolated(table_db[0, 0], at)))
         level = xp.minimum(xp.floor(at), table_db.shape[2] - 2)
         weighted_db = (
             (weight * (1 - abs(at - level - up)))[..., None] * table_db[row, column, (level + up).astype(np.int32)]
             for row, column, weight in self.losses_db.around(position_m[..., :2])
             for up in (0, 1)
         )
-        return self._split(sum(weighted_db))
+        return self._split(computed_once(sum(weighted_db)))
 
     def least_losses(self, lowest_m: Float[np.ndarray, "K"], highest_m: Float[np.ndarray, "K"]) -> Losses:
         """Anywhere in each of some ranges of altitude."""
