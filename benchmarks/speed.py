@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CELLS, MOST_SLOTS, LONG_SLOTS, FLEETS = 80_000_000, 20_000, 200_000, (20, 120)
+VALLEY_DEVICES = 16  # which come from its file
 SCORED = [
     "paper",
     "paper activation.model=bursty",
@@ -27,6 +28,8 @@ SCORED = [
     "factory-yard uav.speed_m_per_s=10",
     "lora-farm",
     "lora-farm uav.speed_m_per_s=10 devices.power_dbm=-25",
+    "valley",
+    "valley uav.speed_m_per_s=10",
 ]
 YARD = "compare factory-yard --policy lookahead --set devices.count=120 --frames 8 --set frame.slots="
 FARM = "compare lora-farm --policy lookahead --set frame.slots=17280 --frames 40"
@@ -62,7 +65,9 @@ AT_LIMITS = [
     f"compare factory-yard {FLEET} {ONCE} --set frame.slots=120 --policy lookahead --set uav.speed_m_per_s=10",
     f"compare factory-yard {FLEET} {ONCE} --set frame.slots=120 --policy lookahead --set uav.count=50",
     f"compare factory-yard --set devices.count=10000 {ONCE} {STATIONS}",
+    f"compare factory-yard --set devices.count=10000 {ONCE} {STATIONS} --set uav.count=50",
     f"compare factory-yard --set devices.count=10001 {ONCE} {STATIONS}",
+    f"bound paper {FLEET} --set frame.slots=10000 --set activation.buffered=true --frames 2",
     "compare factory-yard --policy lookahead --frames 1 --set ris.elements=10000000",
     "compare paper --set devices.count=100001",
 ]
@@ -101,13 +106,17 @@ def scoring_ns(scenario, frames: int, slots: int | None = None) -> float:
     return min(times_s) / (frames * len(scenario.fleet.ids) * (slots or scenario.played_slots)) * 1e9
 
 
+def fleets_of(case: str) -> tuple[int, ...]:
+    return (VALLEY_DEVICES,) if case.startswith("valley") else FLEETS
+
+
 def scoring(only: str, folder: Path) -> None:
     from aerofresh import load_scenario
 
     print("| Case | Devices x slots x frames | ns | Times the paper's case | One long run (ns) | Times side by side |")
     print("|" + " --- |" * 6)
-    for case, devices in ((case, devices) for case in SCORED if only in case for devices in FLEETS):
-        name, *changes = [*case.split(), f"devices.count={devices}"]
+    for case, devices in ((case, devices) for case in SCORED if only in case for devices in fleets_of(case)):
+        name, *changes = case.split() + ([] if devices == VALLEY_DEVICES else [f"devices.count={devices}"])
         scenario = load_scenario(log_scenario(folder, devices)) if name == "LOG" else load_scenario(name, changes)
         slots = min(scenario.played_slots, MOST_SLOTS)
         frames = CELLS // (devices * slots)
