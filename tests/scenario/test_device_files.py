@@ -1,4 +1,5 @@
 # ruff: noqa: RUF001
+import gzip
 import io
 import json
 import re
@@ -78,7 +79,13 @@ SPELLINGS = {
     "book.xlsx": workbook(Notes=[("Read me",)], Sensors=[("Survey",), (), *SHEET]),
     "map.geojson": json.dumps({"type": "FeatureCollection", "features": FEATURES}),
     "records.json": json.dumps([{"id": name, "position": {"lat": lat, "lng": lon}} for name, lat, lon in ROWS]),
+    "page.json": json.dumps({"count": 3, "results": [dict(zip(SHEET[0], row, strict=True)) for row in ROWS]}),
+    "empty-code.csv": table("Name,Code,lat,lon", "{},,{},{}"),
+    "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "map.kml": KML,
+    "outlined.kml": KML.replace("<Point>", "<MultiGeometry><LineString/><Point>").replace(
+        "</Point>", "</Point></MultiGeometry>"
+    ),
     "map.kmz": zipped("doc.kml", KML),
 }
 
@@ -97,6 +104,7 @@ def test_every_spelling_gives_the_same_fleet(site, name):
         'ID,X (m),Y (m)\na,"1,234.5",1.234 m\nb,0,5e-1',
         "id;Easting;Northing\na;1.234,5;1,234\nb;0;0,5",
         "id;x;y\na;1\xa0234,5;1,234\nb;0;,5",
+        "id;x;y\na;1 234,500;1,234\nb;0;0,5",
     ],
 )
 def test_metres_with_any_marks(site, text):
@@ -196,6 +204,33 @@ def test_files_past_the_limits_are_refused_before_they_are_unpacked(site, monkey
     monkeypatch.setattr(limits, "MAX_DEVICES", 2)
     with pytest.raises(InputError, match="3 devices, past 2"):
         site(CLEAN, geo=BASE)
+
+
+def spreadsheet(rows, columns):
+    """An ods file in which one row and one of its cells are repeated."""
+    cell = '<table:table-cell {} office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    header = "".join(cell("", name) for name in ("id", "x_m", "y_m"))
+    row = cell("", "a") + cell(f'table:number-columns-repeated="{columns - 1}"', 5)
+    blank = '<table:table-row table:number-rows-repeated="1000000"><table:table-cell/></table:table-row>'
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<table:table table:name="s"><table:table-row>{header}</table:table-row>'
+            f'<table:table-row table:number-rows-repeated="{rows}">{row}</table:table-row>{blank}</table:table>',
+        )
+    return stream.getvalue()
+
+
+def test_what_a_workbook_repeats_counts_towards_its_limits(site, monkeypatch):
+    assert site(spreadsheet(2, 3)).fleet.position_m.tolist() == [[5, 5]]
+    with pytest.raises(InputError, match="1,000,001 rows by 90 columns"):
+        site(spreadsheet(1_000_000, 90))
+    monkeypatch.setattr(limits, "MAX_DEVICE_FILE_BYTES", 100_000)
+    for book in (spreadsheet(10_000, 3), workbook(Sensors=[("id", "x_m", "y_m"), *[("a" * 10_000, 0, 0)] * 20])):
+        with pytest.raises(InputError, match="unpacks to"):
+            site(book)
 
 
 @settings(derandomize=True, database=None, deadline=None)

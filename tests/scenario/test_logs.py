@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from aerofresh import InputError, limits
-from aerofresh.io.readers.measures import read_measures
+from aerofresh.io.readers.logs import read_measures
 
 FLEET = "id,dev_eui,x_m,y_m\n007,70B3D57ED0000001,0,0\n3261E8,70B3D57ED0000002,10,0\nPump,70B3D57ED0000003,0,10\n"
 PAIR = "id,x_m,y_m\na,0,0\nb,1,1\n"
@@ -107,6 +107,25 @@ def test_too_long_a_log_is_refused(site, monkeypatch, limit, most):
     monkeypatch.setattr(limits, limit, most)
     with pytest.raises(InputError, match=r"has over 3 rows\. Export a shorter time"):
         site(FLEET, formatted("%Y-%m-%d %H:%M:%S"))
+
+
+@pytest.mark.parametrize(("limit", "most"), [("MAX_LOG_ROWS", 10), ("MAX_LOG_CELLS", 20), ("MAX_LOG_TEXT_BYTES", 250)])
+def test_the_limits_hold_for_the_sum_of_a_folder(site, tmp_path, monkeypatch, limit, most):
+    monkeypatch.setattr(limits, limit, most)
+    (folder := tmp_path / "logs").mkdir()
+    (folder / "a.csv").write_text(CLEAN)
+    assert slots_by_id(site(FLEET, folder)) == SECONDS
+    (folder / "b.txt").write_text(CLEAN)
+    with pytest.raises(InputError, match=r"b\.txt has .* In all, logs may have"):
+        site(FLEET, folder)
+
+
+@pytest.mark.parametrize("name", ["things stack", "things stack storage", "chirpstack"])
+def test_json_is_read_in_blocks_that_may_end_anywhere(site, monkeypatch, name):
+    monkeypatch.setattr("aerofresh.io.readers.files.BLOCK_BYTES", 37)
+    assert slots_by_id(site(FLEET, SPELLINGS[name])) == SECONDS
+    with pytest.raises(InputError, match=f"line {SPELLINGS[name].count(chr(10)) + 2} is not valid JSON"):
+        site(FLEET, SPELLINGS[name] + '\n{"a": }')
 
 
 def test_a_folder_of_events(site, tmp_path):

@@ -313,7 +313,7 @@ def test_footprints_that_cannot_be_used_name_the_cause(geojson, feature, how, ke
 
 
 def test_footprints_with_too_many_corners_are_refused(geojson, monkeypatch):
-    monkeypatch.setattr("aerofresh.io.readers.shapes.MAX_MAP_CORNERS", 8)
+    monkeypatch.setattr("aerofresh.limits.MAX_MAP_CORNERS", 8)
     with pytest.raises(InputError, match="has over 8 corners"):
         read(buildings_file=geojson(*((square_m(100 * number), {"height": 9}) for number in range(2))))
 
@@ -386,6 +386,22 @@ def test_keep_out_polygons(geojson, tmp_path):
         read_polygons(geojson(*features), (-34.3, -118.2), None)
     with pytest.raises(InputError, match="1 shape with no area"):
         read_polygons(geojson(features[0], (outlines_m[1][:3], {}), kind="LineString"), ORIGIN, None)
+
+
+def test_a_kmz_gives_the_zones_that_it_shows_and_names_a_link_that_it_cannot_follow(tmp_path):
+    def document(east_m, link=""):
+        corners = " ".join(f"{x},{y}" for x, y in in_system(square_m(east_m), "EPSG:4326"))
+        ring = f"<Placemark><LinearRing><coordinates>{corners}</coordinates></LinearRing></Placemark>"
+        return f"<kml><Document>{ring}<NetworkLink><Link><href>{link}</href></Link></NetworkLink></Document></kml>"
+
+    with zipfile.ZipFile(tmp_path / "a.kmz", "w") as archive:
+        archive.writestr("files/legend.kml", document(600))
+        archive.writestr("doc.kml", document(0, "files/more.kml"))
+        archive.writestr("files/more.kml", document(300))
+    np.testing.assert_allclose(np.mean(read_polygons(tmp_path / "a.kmz", ORIGIN), 1), [[0, 200], [300, 200]], atol=0.01)
+    (tmp_path / "a.kml").write_text(document(0, "files/more.kml"))
+    with pytest.raises(InputError, match=r"1 link to another file \(files/more\.kml\)"):
+        read_polygons(tmp_path / "a.kml", ORIGIN)
 
 
 def test_a_zone_or_building_with_a_mistyped_feature_is_not_dropped_unseen(geojson):

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from aerofresh.io.readers.logs import _devices
+from aerofresh.io.readers.ids import Names
 from aerofresh.io.readers.table import tidy
 from aerofresh.scenario.assemble import Readings, read_listing
 from aerofresh.scenario.model import Scenario
@@ -19,11 +19,11 @@ class Ids:
         ids, listing = scenario.fleet.ids, read_listing(scenario.settings, scenario.name, Readings(scenario.readings))
         aliases = listing.only(np.fromiter(map(set(ids).__contains__, listing.ids), bool)).aliases
         self._exact = {name: index for index, name in enumerate(ids)}
-        self._columns = [list(column) for column in (ids, *aliases.values())]
-        self.index = lru_cache(_REMEMBERED_IDS)(self._index)  # a loose match reads the whole fleet
+        self._columns = [Names(list(column)) for column in (ids, *aliases.values())]
+        self.index = lru_cache(_REMEMBERED_IDS)(self._index)
 
     def _index(self, name: str) -> int | None:
         if name in self._exact:
             return self._exact[name]
-        found = (int(_devices([tidy(name)], column)[0]) for column in self._columns)
+        found = (int(column.devices([tidy(name)])[0]) for column in self._columns)
         return next((index for index in found if index >= 0), None)

@@ -9,7 +9,7 @@ import numpy as np
 
 from aerofresh.errors import InputError
 from aerofresh.io import outputs
-from aerofresh.io.readers.uplinks import LoggedRadio, read_radio
+from aerofresh.io.readers.records import LoggedRadio, read_radio
 from aerofresh.io.starter import LABEL
 from aerofresh.io.starter.questions import Ask, answers, base_station_keys, has_base_station, open_questions
 from aerofresh.io.starter.radio import with_class, with_radio

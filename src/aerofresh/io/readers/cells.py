@@ -1,10 +1,11 @@
-"""The rows of a device file that describe devices, and their numbers as people type them.
+"""Numbers as people type them, and the rows of a device file that describe devices.
 
 A number that could mean two things is refused, never guessed.
 """
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -13,8 +14,7 @@ from numpy.typing import ArrayLike
 
 from aerofresh import limits
 from aerofresh.errors import InputError
-from aerofresh.io.readers.problems import Problems
-from aerofresh.io.readers.table import EMPTY_CELLS, NumberCell, Row, Table, plain_characters, tidy
+from aerofresh.io.readers.table import EMPTY_CELLS, NumberCell, Problems, Row, Table, TooLarge, tidy
 from aerofresh.scenario.model import Floats
 from aerofresh.scenario.wording import listed, shown
 
@@ -24,21 +24,26 @@ OTHER_UNITS = "[kcm]m|kilomet(re|er)s|(us)?(ft|feet)|yd|yards|mi|miles|rad|gon"
 _UNIT = re.compile(rf"[(\[]?(m|metres|meters|deg|degrees|decimal degrees|°|°[NE]|units?|{OTHER_UNITS})[)\]]?", re.I)
 
 _DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+# By the decimal mark. All groups of thousands have the same separator.
 _GROUPED = {
-    ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?"),  # noqa: RUF001
-    ",": re.compile(r"[-+]?[1-9]\d{0,2}([. '’]\d{3})+(,\d*)?"),  # noqa: RUF001
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '’])\d{3}(\1\d{3})*(\.\d*)?"),  # noqa: RUF001
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([. '’])\d{3}(\1\d{3})*(,\d*)?"),  # noqa: RUF001
 }
+_SPREADSHEET_NEGATIVE = re.compile(r"^\((.+)\)$|^(.+)-$")  # (95) and 95-
+_MINUS_SIGNS = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}", "-"))
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234
 
 
 class Cells:
-    def __init__(self, table: Table, id_columns: Sequence[int], places: Sequence[int], decimal: str | None) -> None:
-        """`places` are the columns with positions."""
-        self.table, self._decimal = table, decimal
+    def __init__(
+        self, table: Table, id_columns: Sequence[int], places: Sequence[int], decimal: str | None, problems: Problems
+    ) -> None:
+        """`places` are the columns with positions. The faults of cells are added to `problems`."""
+        self.table, self._decimal, self.problems = table, decimal, problems
         self.rows: list[Row] = []
         self.skipped: list[str] = []
         self.units: dict[int, str] = {}  # what a row under the header says of the positions' columns
-        self.problems = Problems()
+        most_rows = min(limits.MAX_DEVICE_ROWS, limits.MAX_DEVICE_CELLS // len(table.names))
         for place, raw in table.rows():
             cells = [tidy(cell) for cell in raw]
             if not _WORD.search("".join(cells)):
@@ -49,8 +54,8 @@ class Cells:
                 self.skipped.append(str(place))
                 continue
             self.rows.append((place, cells))
-            if len(self.rows) > limits.MAX_DEVICE_ROWS:
-                raise InputError(f"{table.source} has over {limits.MAX_DEVICE_ROWS:,} rows. Give one row per device.")
+            if len(self.rows) > most_rows:
+                raise TooLarge(f"{table.source} has over {most_rows:,} rows. Give one row per device.")
         if self.rows and table.row_word == "row" and self._ends_in_total(id_columns, places):
             self.skipped.append(str(self.rows.pop()[0]))
         if not self.rows:
@@ -93,7 +98,7 @@ class Cells:
         return f"{self.table.source}, {self.label(row)}"
 
     def quote(self, row: int, column: int) -> str:
-        return f"{self.where(row)}: {self.table.title([column])} {shown(self.rows[row][1][column])}"
+        return f"{self.where(row)}: {self.table.title(column)} {shown(self.rows[row][1][column])}"
 
     def refuse(self, faulty: ArrayLike, column: int, fault: str) -> None:
         """Keep one problem for all the rows that have this fault."""
@@ -108,7 +113,7 @@ class Cells:
         marks = self._decimal_marks(cells) if high > 1000 else None
         in_doubt = np.zeros(len(cells), bool)
         for row, cell in enumerate(cells):
-            text = _without_unit(cell, unit)
+            text = _bare(cell, unit)
             if marks is not None and not isinstance(cell, NumberCell) and _AMBIGUOUS.fullmatch(text):
                 in_doubt[row] = len(marks) != 1
                 text = text if text[-4] in marks else text[:-4] + text[-3:]
@@ -136,7 +141,7 @@ def _marks_shown(cells: Iterable[str]) -> set[str]:
     """The decimal marks that the cells show beyond doubt."""
     marks = set()
     for cell in cells:
-        text = _without_unit(cell, "m")
+        text = _bare(cell, "m")
         if not isinstance(cell, NumberCell) and not _AMBIGUOUS.fullmatch(text):
             if _DECIMAL.fullmatch(text):
                 marks |= {mark for mark in ".," if mark in text}
@@ -145,14 +150,20 @@ def _marks_shown(cells: Iterable[str]) -> set[str]:
     return marks
 
 
-def _without_unit(cell: str, unit: str) -> str:
+def plain_characters(cell: str) -> str:
+    return cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_MINUS_SIGNS).strip()
+
+
+def _bare(cell: str, unit: str) -> str:
+    """Without the unit, and with a plain minus sign."""
     text = plain_characters(cell)
-    return text[: -len(unit)].rstrip() if unit and text.lower().endswith(unit) else text
+    text = text[: -len(unit)].rstrip() if unit and text.lower().endswith(unit) else text
+    return _SPREADSHEET_NEGATIVE.sub(r"-\1\2", text) if text.endswith((")", "-")) else text
 
 
 def read_number(cell: str, unit: str = "") -> float:
     """NaN for what is none. A single mark is taken for a decimal mark."""
-    text = _without_unit(cell, unit)
+    text = _bare(cell, unit)
     if _DECIMAL.fullmatch(text):
         return float(text.replace(",", "."))
     for mark, pattern in _GROUPED.items():

@@ -1,11 +1,10 @@
-"""A few columns of a table of millions of rows, as Arrow text."""
+"""A few columns of a log of millions of rows, as Arrow text."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,37 +13,67 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from aerofresh import limits
-from aerofresh.errors import InputError
-from aerofresh.io.readers.table import EMPTY_CELLS, Table, tidy
+from aerofresh.io.readers.files import BLOCK_BYTES
+from aerofresh.io.readers.table import EMPTY_CELLS, Delimited, Table, TooLarge, tidy
 
 _NUMBER, _FRACTION = re.compile(r"[-+\u2212]?\d[\d., ]*(\D{0,6}|e.\d+)$"), re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _SAMPLE_ROWS = 200
-_BATCH_ROWS = 100_000
-_BLOCK_BYTES = 1_000_000
+_UNLIKE_ANY_FLEET = 2 * limits.MAX_DEVICES  # rows that all differ
+_BATCH_CELLS = 300_000
 _PADDING = ' \t\r\n\0"'
+
+
+class Budget:
+    """How much of a log has been read, since its limits hold for the sum of its files."""
+
+    def __init__(self, source: str) -> None:
+        self.source, self.cells, self.text_bytes, self.reports = source, 0, 0, 0
+
+    def refusal(self, what: str) -> TooLarge:
+        return TooLarge(
+            f"{what}. Export a shorter time, or fewer devices. In all, {self.source} may have "
+            f"{limits.MAX_LOG_ROWS:,} reports, and {limits.MAX_LOG_CELLS:,} cells with "
+            f"{limits.MAX_LOG_TEXT_BYTES / 1e6:,.0f} MB of text in the columns that are read."
+        )
 
 
 class Columns:
     """A table's columns, each read when it is first needed, and its first values, which tell what it holds."""
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
+    def __init__(self, table: Table, budget: Budget) -> None:
+        self.table, self._budget = table, budget
         self.cells: dict[int, pa.ChunkedArray] = {}
         rows = [cells for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
         self.samples = [[text for text in map(tidy, own) if text not in EMPTY_CELLS] for own in zip(*rows, strict=True)]
 
     def load(self, columns: Iterable[int]) -> None:
-        if wanted := sorted(set(columns) - self.cells.keys()):
-            read = _read_regular_text(self.table, wanted) or _read_rows(self.table, wanted)
-            self.cells |= zip(wanted, read, strict=True)
+        if not (wanted := sorted(set(columns) - self.cells.keys())):
+            return
+        # Arrow is ten times faster than Python, but reads only text whose rows all have the header's length.
+        if self.table.delimited and self.table.delimited.separator.strip(" "):
+            with suppress(pa.ArrowInvalid, UnicodeError):
+                return self._keep(wanted, _arrow_batches(self.table.delimited, len(self.table.names), wanted))
+        self._keep(wanted, _row_batches(self.table, wanted))
 
-    def joined(self, columns: Sequence[int], glue: str) -> pa.ChunkedArray:
-        parts = [self.cells[column] for column in columns]
-        return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, glue)
+    def _keep(self, columns: Sequence[int], batches: Iterable[Sequence[pa.Array]]) -> None:
+        """Batch by batch, so that untrimmed text is never all in memory, and too long a table is soon refused."""
+        chunks, rows, size = [], 0, self._budget.text_bytes
+        most = min(limits.MAX_LOG_ROWS, (limits.MAX_LOG_CELLS - self._budget.cells) // len(columns))
+        for batch in batches:
+            if (rows := rows + len(batch[0])) > most:
+                amount = "too many" if self._budget.cells else f"over {most:,}"
+                raise self._budget.refusal(f"{self.table.source} has {amount} rows")
+            if (size := size + sum(own.nbytes - 4 * len(own) for own in batch)) > limits.MAX_LOG_TEXT_BYTES:
+                raise self._budget.refusal(f"{self.table.source} has too much text")
+            chunks.append([pc.ascii_trim(own, _PADDING) if _may_be_padded(own) else own for own in batch])
+        self._budget.cells, self._budget.text_bytes = self._budget.cells + rows * len(columns), size
+        for place, column in enumerate(columns):
+            self.cells[column] = pa.chunked_array([batch[place] for batch in chunks], pa.string())
 
-    def filled(self, columns: Sequence[int], combine: Callable[..., Any]) -> NDArray[np.bool_]:
+    def filled(self, *columns: int) -> NDArray[np.bool_]:
+        """The rows that have a value in any of these columns."""
         self.load(columns)
-        return combine([_filled(self.cells[column]) for column in columns or [min(self.cells)]], axis=0)
+        return reduce(np.logical_or, (_filled(self.cells[column]) for column in columns))
 
     def is_numeric(self, column: int) -> bool:
         return 2 * sum(bool(_NUMBER.match(text)) for text in self.samples[column]) > len(self.samples[column])
@@ -57,17 +86,17 @@ class Columns:
         numbers = [int(text) for text in self.samples[column] if text.isdecimal() and len(text) < 30]
         return len(numbers) > 2 and sorted(set(numbers)) in (numbers, numbers[::-1])
 
+    def names_rows(self, column: int, fleet_size: int) -> bool:
+        """Whether it tells the rows apart and not the devices, as a counter or the id of a message does."""
+        first = self.cells[column][:_UNLIKE_ANY_FLEET]
+        is_long = len(first) == _UNLIKE_ANY_FLEET or self.is_counter(column)
+        return is_long and fleet_size < len(first) == len(first.unique())
+
 
 def _filled(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
     if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, EMPTY_CELLS)):
         return np.ones(len(cells), bool)
     return ~pc.is_in(cells, pa.array(sorted(EMPTY_CELLS))).to_numpy()
-
-
-def chained(parts: Iterable[tuple[pa.ChunkedArray | None, int]]) -> pa.ChunkedArray:
-    """Columns end to end. Each comes with its length, for which one that is missing has empty cells."""
-    chunks = (chunk for cells, size in parts for chunk in ([pa.repeat("", size)] if cells is None else cells.chunks))
-    return pa.chunked_array(list(chunks), pa.string())
 
 
 def coded(cells: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int32]]:
@@ -77,50 +106,29 @@ def coded(cells: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int32]]:
     return chunks[-1].dictionary.to_pylist(), np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
 
 
-def check_length(source: str, count: int, most: int, what: str) -> None:
-    if count > most:
-        raise InputError(f"{source} has over {most:,} {what}. Export a shorter time, or fewer devices.")
-
-
-def _trimmed(table: Table, batches: Iterable[Sequence[pa.Array]], width: int) -> list[pa.ChunkedArray]:
-    """Batch by batch, so that the untrimmed text is never all in memory, and too long a table is soon refused."""
-    chunks, rows = [], 0
-    for batch in batches:
-        rows += len(batch[0])
-        check_length(table.source, rows, min(limits.MAX_LOG_ROWS, limits.MAX_LOG_CELLS // width), "rows")
-        chunks.append([pc.ascii_trim(own, _PADDING) if _may_be_padded(own) else own for own in batch])
-    return [pa.chunked_array([batch[column] for batch in chunks], pa.string()) for column in range(width)]
-
-
 def _may_be_padded(cells: pa.Array) -> bool:
     """Looking at the bytes is ten times faster than trimming. All padding comes before the digits and letters."""
     return np.frombuffer(cells.buffers()[2] or b"", np.uint8).min(initial=255) <= ord(max(_PADDING))
 
 
-def _read_rows(table: Table, columns: Sequence[int]) -> list[pa.ChunkedArray]:
+def _row_batches(table: Table, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
     rows = ([cells[column] for column in columns] for _, cells in table.rows())
-    batches = iter(lambda: list(islice(rows, _BATCH_ROWS)), [])
-    arrays = ([pa.array(texts, pa.string()) for texts in zip(*batch, strict=True)] for batch in batches)
-    return _trimmed(table, arrays, len(columns))
+    while batch := list(islice(rows, 1 + _BATCH_CELLS // len(columns))):
+        yield [pa.array(texts, pa.string()) for texts in zip(*batch, strict=True)]
 
 
-def _read_regular_text(table: Table, columns: Sequence[int]) -> list[pa.ChunkedArray] | None:
-    """The fast way, for text whose rows all have the header's length."""
-    text = table.delimited
-    if text is None or not text.separator.strip(" "):
-        return None
-    names = [str(column) for column in range(len(table.names))]
+def _arrow_batches(text: Delimited, width: int, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+    names = [str(column) for column in range(width)]
     wanted = [names[column] for column in columns]
     with text.path.open("rb") as stream:
-        quotes = sum(block.count(b'"') for block in iter(partial(stream.read, _BLOCK_BYTES), b"") if b'"' in block)
-    if quotes % 2:  # Arrow lets a quote that is never closed swallow the rows after it
-        return None
-    with suppress(pa.ArrowInvalid, UnicodeError), pa.input_stream(text.path, compression=None) as stream:
+        quotes = sum(block.count(b'"') for block in iter(partial(stream.read, BLOCK_BYTES), b"") if b'"' in block)
+    if quotes % 2:
+        raise pa.ArrowInvalid("Arrow would let a quote that is never closed swallow the rows after it.")
+    with pa.input_stream(text.path, compression=None) as stream:
         reader = pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(column_names=names, skip_rows=text.lines_before, encoding=text.encoding),
             pyarrow.csv.ParseOptions(delimiter=text.separator, newlines_in_values=quotes > 0),
             pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
         )
-        return _trimmed(table, (batch.columns for batch in reader), len(columns))
-    return None
+        yield from (batch.columns for batch in reader)

@@ -13,10 +13,10 @@ from aerofresh import limits
 from aerofresh.errors import InputError
 from aerofresh.io.readers import headings
 from aerofresh.io.readers.cells import Cells
-from aerofresh.io.readers.formats import files_in, read_each
+from aerofresh.io.readers.files import Wanted, files_in
+from aerofresh.io.readers.formats import read_each
 from aerofresh.io.readers.positions import Positions, position_columns, read_positions
-from aerofresh.io.readers.problems import Problems
-from aerofresh.io.readers.table import EMPTY_CELLS, Row, Table, Wanted
+from aerofresh.io.readers.table import EMPTY_CELLS, Problems, Record, Table, records_table
 from aerofresh.scenario.listing import Listing
 from aerofresh.scenario.model import Floats
 from aerofresh.scenario.schema import MAX_RHYTHM_SLOTS, Devices
@@ -34,19 +34,7 @@ _VALUES = {
     "awake_slots": (1, MAX_RHYTHM_SLOTS, ""),
     "phase_slots": (-MAX_RHYTHM_SLOTS, MAX_RHYTHM_SLOTS, ""),
 }
-_VALUE_WORDS = {
-    "height",
-    "weight",
-    "power",
-    "txpower",
-    "loss",
-    "activity",
-    "burst",
-    "period",
-    "interval",
-    "awake",
-    "phase",
-}
+_VALUE_WORD = re.compile("height|weight|(tx)?power|loss|activity|burst|period|interval|awake|phase")
 _WHOLE = ("period_slots", "awake_slots", "phase_slots")
 _ROLES = ("id", *headings.POSITION_ROLES)
 _OWN_ID = re.compile("dev|sensor|node|logger|eui")  # unlike a site's or a station's, which devices may share
@@ -58,8 +46,9 @@ _GPS_NOISE_M = 100
 def read_devices(keys: Devices) -> Listing:
     path = Path(keys.file or "")
     stated = [name for role in _ROLES if (name := getattr(keys, f"{role}_column"))]
-    wanted = Wanted("devices", _ROLES, stated, keys.sheet, keys.encoding, limits.MAX_DEVICE_FILE_BYTES)
-    with files_in(path, "the device file (devices.file)", wanted.max_bytes) as paths:
+    wanted = Wanted("the device file (devices.file)", limits.MAX_DEVICE_FILE_BYTES, section="devices")
+    wanted = wanted._replace(sheet=keys.sheet, encoding=keys.encoding, roles=_ROLES, stated=stated)
+    with files_in(path, wanted) as paths:
 
         def with_positions(table: Table) -> Table:
             if len(paths) > 1:
@@ -76,19 +65,18 @@ def _stacked(source: str, tables: Sequence[Table]) -> Table:
     if len({table.crs for table in tables}) > 1:
         raise InputError(f"The files of {source} are in several coordinate systems. Export all in one.")
     names = {headings.normalized(name): name for table in tables for name in table.names}
-    if by_file := not headings.candidates("id", list(names.values())):
-        names["name"] = "name"
+    by_file = not headings.candidates("id", list(names.values()))
 
-    def rows() -> Iterator[Row]:
+    def records() -> Iterator[Record]:
         for table in tables:
+            own = [names[headings.normalized(name)] for name in table.names]
+            stem = {"name": "".join(table.captions[:1])} if by_file else {}
             for place, cells in table.rows():
-                own = dict(zip(map(headings.normalized, table.names), cells, strict=True))
-                if by_file:
-                    own["name"] = "".join(table.captions[:1])
-                yield f"{place} of {table.source}", [own.get(name, "") for name in names]
+                yield f"{place} of {table.source}", dict(zip(own, cells, strict=True)) | stem
 
+    columns = [*names.values(), "name"] if by_file else names.values()
     notes = [note for table in tables for note in table.notes]
-    return replace(tables[0], source=source, names=list(names.values()), rows=rows, notes=notes)
+    return records_table(source, columns, records, row_word=tables[0].row_word, notes=notes, crs=tables[0].crs)
 
 
 def _listing(table: Table, keys: Devices) -> Listing:
@@ -100,13 +88,12 @@ def _listing(table: Table, keys: Devices) -> Listing:
         id_columns, others = _id_columns(table, keys, list(places.values()))
     if not places:
         problems.check()
-    cells = Cells(table, id_columns, list(places.values()), keys.decimal)
+    cells = Cells(table, id_columns, list(places.values()), keys.decimal, problems)
     ignored = set()
     for name in keys.ignore_columns:
         with problems:
-            ignored.add(table.one_named("devices.ignore_columns", name))
+            ignored.update(table.named("devices.ignore_columns", name))
     values, faults, used = _values(cells, ignored)
-    cells.problems = problems
     for column in id_columns:
         remedy = "Give the device an id, or choose another column with devices.id_column."
         cells.refuse([not text for text in cells.texts(column)], column, f"is empty. {remedy}")
@@ -121,7 +108,7 @@ def _listing(table: Table, keys: Devices) -> Listing:
     if problems:
         problems += map(InputError, faults.values())
     problems.check()
-    id_title = table.title(id_columns)
+    id_title = table.title(*id_columns)
     notes = [f"Read {counted(len(rows), 'device')} from {table.source}: id from {id_title}, {positions.description}."]
     if len(rows) < len(ids):
         notes.append(f"Merged {counted(len(ids) - len(rows), 'repeated row')} of {table.source}.")
@@ -129,7 +116,7 @@ def _listing(table: Table, keys: Devices) -> Listing:
         notes.append(f"Skipped units, totals or remarks in {table.source}: row {listed(cells.skipped)}.")
     taken = {*places.values(), *id_columns, *ignored, *used.values()}
     unused = (name for column, name in enumerate(table.names) if column not in taken)
-    if near := [name for name in unused if _VALUE_WORDS.intersection(headings.words(name))]:
+    if near := [name for name in unused if any(map(_VALUE_WORD.fullmatch, headings.words(name)))]:
         notes.append(
             f"Did not use {listed(near)} of {table.source}. To give devices their own values, head the columns "
             f"{listed(_VALUES, before_last=' or ')}."
@@ -142,9 +129,9 @@ def _listing(table: Table, keys: Devices) -> Listing:
         geographic=positions.geographic,
         crs=positions.crs,
         id_title=id_title,
-        aliases={table.title([column]): np.array(cells.texts(column), dtype=object)[rows] for column in others},
+        aliases={table.title(column): np.array(cells.texts(column), dtype=object)[rows] for column in others},
         values={name: column[rows] for name, column in values.items()},
-        titles={name: table.title([column]) for name, column in used.items() if name in values},
+        titles={name: table.title(column) for name, column in used.items() if name in values},
         faults=faults,
         notes=(*notes, *table.notes),
     )
@@ -157,8 +144,10 @@ def _id_columns(table: Table, keys: Devices, places: Sequence[int]) -> tuple[lis
     placed = (cells for _, cells in table.rows() if all(re.search(r"\d", cells[column]) for column in places))
     sample = list(zip(*islice(placed, _SAMPLE_ROWS), strict=True)) or [() for _ in table.names]
     distinct = [column for column, own in enumerate(sample) if len(set(own) - EMPTY_CELLS) == len(own) > 0]
-    known = headings.candidates("id", table.names)
-    if surest := next(iter(headings.tiers("id", table.names)), None) or headings.other_ids(table.names):
+    names = [name if any(own) else "" for name, own in zip(table.names, sample, strict=True)]
+    names = names if headings.ids(names) else list(table.names)  # an empty column is the id only if no other can be
+    known = headings.candidates("id", names)
+    if surest := next(iter(headings.tiers("id", names)), None) or headings.ids(names):
         # In a log, the plain `id` numbers the rows.
         times = [sample[column] for column in headings.times(table.names)]
         owners = [own for own in known if _OWN_ID.search(headings.normalized(table.names[own]))]
@@ -177,9 +166,7 @@ def _id_columns(table: Table, keys: Devices, places: Sequence[int]) -> tuple[lis
         surest = known[:1]
     if not surest:
         raise table.lacking("ids", "Add a column id, or name one with devices.id_column.")
-    if len(surest) > 1:
-        raise table.ambiguous("the id", surest, "devices.id_column")
-    return surest, [column for column in known if [column] != surest]
+    return [table.only("the id", surest, "devices.id_column")], [column for column in known if [column] != surest]
 
 
 def _is_log(ids: Sequence[str], times: Iterable[Sequence[str]]) -> bool:
@@ -195,15 +182,14 @@ def _values(cells: Cells, ignored: set[int]) -> tuple[dict[str, Floats], dict[st
         columns = [column for column in headings.candidates(name, table.names) if column not in ignored]
         if not columns:
             continue
-        used[name], cells.problems = columns[0], Problems()
-        if len(columns) > 1:
-            cells.problems.append(
-                InputError(f"{table.source}: {name} could be any of {table.titles(columns)}. Keep one.")
-            )
+        used[name], before = columns[0], len(cells.problems)
+        with cells.problems:
+            table.only(name, columns, "devices.ignore_columns")
         numbers = cells.numbers(columns[0], low, high, unit)
         cells.refuse((numbers % 1 > 0) & (name in _WHOLE), columns[0], "is not a whole number. Round it.")
-        if found := " ".join(map(str, cells.problems)):
+        if found := " ".join(map(str, cells.problems[before:])):
             faults[name] = f"{found} If the column means something else, list it in devices.ignore_columns."
+            del cells.problems[before:]
         else:
             values[name] = numbers
     return values, faults, used
@@ -261,7 +247,7 @@ def _unique_id(cells: Cells, ids: Sequence[str]) -> str:
         texts = cells.texts(column)
         if own is not None and name and all(text[:1].isalpha() for text in texts):
             if len(set(texts)) == len(ids):
-                return f' = "{table.title([column])}"'
+                return f' = "{table.title(column)}"'
             if len(set(zip(texts, ids, strict=True))) == len(ids):
-                return f' = "{table.title(sorted([column, own]))}"'
+                return f' = "{table.title(*sorted([column, own]))}"'
     return ""

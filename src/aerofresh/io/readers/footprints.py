@@ -7,12 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from aerofresh.errors import InputError
-from aerofresh.io.readers import map_files
-from aerofresh.io.readers.map_files import METRES_PER
-from aerofresh.io.readers.shapes import Layer, read_layers
+from aerofresh.io.readers import gis, headings
+from aerofresh.io.readers.cells import read_number
+from aerofresh.io.readers.features import read_shapes
+from aerofresh.io.readers.files import MAP_SUFFIXES, Wanted
+from aerofresh.io.readers.gis import METRES_PER
+from aerofresh.io.readers.table import cell_text
+from aerofresh.limits import MAX_MAP_TEXT_BYTES
 from aerofresh.scenario.model import Floats
 from aerofresh.scenario.schema import GroundKeys
 from aerofresh.scenario.wording import counted, listed, shown
@@ -21,18 +26,9 @@ STOREY_M = 3.0
 ON_WALL_M = 10.0  # an antenna this close to the open air is taken to be on the outside of the wall
 _TALLEST_M = 1_000.0
 _DRAWN_AT_ONCE = 20_000  # as Python's lists, a city's outlines would take gigabytes
-
-# Column names, in lower case and without punctuation. A shapefile cuts them to ten characters.
-_HEIGHTS = (
-    *("height", "heightm", "heightft", "buildingheight", "buildingh", "bldgheight", "bldgheigh", "measuredheight"),
-    *("roofheight", "heightroof", "renderheight", "hauteur", "hoehe", "höhe", "altura"),
-)
-_STOREYS = ("buildinglevels", "buildingl", "levels", "numfloors", "floors", "storeys", "stories")
-_LENGTH = re.compile(
-    r"(?P<number>[-+]?(\d+([.,]\d*)?|\.\d+))\s*"
-    r"((?P<m>m|met(re|er)s?)|(?P<ft>ft|feet|foot|')\s*((?P<inches>\d+)\s*(\"|in))?)?\.?",
-    re.IGNORECASE,
-)
+_ROLES = ("roof_height", "storeys")
+_FEET = re.compile(r"(.*?)\s*(?:ft|feet|foot|')\s*(?:(\d+)\s*(?:\"|in))?\.?", re.IGNORECASE)  # and inches
+_METRES = re.compile(r"(.*?)\s*(?:m|met(?:re|er)s?)\.?", re.IGNORECASE)
 
 
 def read_buildings(
@@ -45,12 +41,8 @@ def read_buildings(
 ) -> tuple[NDArray[np.float32], list[str]]:
     """The height of the roof above the terrain at every crossing of these eastings and northings, and notes."""
     assert keys.buildings_file is not None
-    path, cell_m = map_files.local_file(keys.buildings_file, "the buildings file"), east_m[1] - east_m[0]
-    box_m = np.array([[east_m[0], north_m[0]], [east_m[-1], north_m[-1]]])
-    layers = read_layers(path, "the buildings file", origin_deg, keys.crs, box_m, preferred="build")
-    shapely, rasterio = map_files.library("shapely"), map_files.library("rasterio")
-    notes: list[str] = []
-    footprints, heights_m = _footprints(path, layers, keys, notes)
+    rasterio, cell_m = gis.library("rasterio"), east_m[1] - east_m[0]
+    footprints, heights_m, notes = _footprints(keys, origin_deg, np.array([east_m[[0, -1]], north_m[[0, -1]]]).T)
 
     # The highest of stacked tiers is drawn last.
     order = np.argsort(heights_m, kind="stable")
@@ -58,7 +50,7 @@ def read_buildings(
     transform = rasterio.Affine(cell_m, 0, east_m[0] - cell_m / 2, 0, cell_m, north_m[0] - cell_m / 2)
     for some in np.array_split(order, 1 + len(order) // _DRAWN_AT_ONCE):
         roofs = zip(_as_geojson(footprints[some]), heights_m[some], strict=True)
-        map_files.library("rasterio.features").rasterize(roofs, out=building_m, transform=transform)
+        gis.library("rasterio.features").rasterize(roofs, out=building_m, transform=transform)
     tree = shapely.STRtree(footprints)
     notes += _free_antennas(building_m, east_m, north_m, tree, heights_m, antennas_m, names)
     return building_m, notes
@@ -66,48 +58,42 @@ def read_buildings(
 
 def _as_geojson(footprints: Any) -> list[dict[str, Any]]:
     """Shapely converts one polygon at a time, which would take most of the time for a city."""
-    _, xy, (rings, polygons) = map_files.library("shapely").to_ragged_array(footprints)
+    _, xy, (rings, polygons) = shapely.to_ragged_array(footprints)
     outlines = [ring.tolist() for ring in np.split(xy, rings[1:-1])]
     return [{"type": "Polygon", "coordinates": outlines[first:last]} for first, last in pairwise(polygons)]
 
 
-def _footprints(path: Path, layers: list[Layer], keys: GroundKeys, notes: list[str]) -> tuple[Any, Floats]:
-    shapely = map_files.library("shapely")
-    is_area = [shapely.get_dimensions(layer.shapes) == 2 for layer in layers]
-    if not any(areas.any() for areas in is_area):
-        if any(len(layer.shapes) for layer in layers) or not any(layer.extent for layer in layers):
-            raise InputError(f"{path} has no polygons. Give the buildings' footprints, not points or lines.")
+def _footprints(keys: GroundKeys, origin_deg: tuple[float, float], box_m: Floats) -> tuple[Any, Floats, list[str]]:
+    path, stated = keys.buildings_file or "", [own for pair in _splits(keys.height_column or "") for own in pair]
+    wanted = Wanted("the buildings file", MAX_MAP_TEXT_BYTES, MAP_SUFFIXES, True, roles=_ROLES, stated=stated)
+    read = read_shapes(path, wanted, origin_deg, keys.crs, box_m, preferred="build")
+    if read.extent and not len(read.shapes):
         raise InputError(
-            f"{path} has no building where the site lies: it reaches {next(one.extent for one in layers if one.extent)}"
-            ". Check its coordinate system, or leave out ground.buildings_file."
+            f"{path} has no building where the site lies: it reaches {read.extent}. Check its coordinate system, or "
+            "leave out ground.buildings_file."
         )
-    footprints = np.concatenate([layer.shapes[areas] for layer, areas in zip(layers, is_area, strict=True)])
-    columns = {
-        name: np.concatenate(
-            [
-                layer.columns.get(name, np.full(len(areas), None))[areas].astype(object)
-                for layer, areas in zip(layers, is_area, strict=True)
-            ]
-        )
-        for name in dict.fromkeys(name for layer in layers for name in layer.columns)
-    }
-    heights_m = _heights_m(path, columns, len(footprints), keys, notes)
-    notes.insert(
-        0,
-        f"The buildings are {counted(len(footprints), 'footprint')} of {path.name}, up to {heights_m.max():.0f} m.",
-    )
-    if unreadable := sum(layer.unreadable for layer in layers):
-        notes.append(f"Left out {counted(unreadable, 'feature')} with a missing or malformed shape.")
-    return footprints, heights_m
+    if not len(areas := np.flatnonzero(shapely.get_dimensions(read.shapes) == 2)):
+        raise InputError(f"{path} has no polygons. Give the buildings' footprints, not points or lines.")
+    heights_m, notes = _heights_m([read.properties[area] for area in areas], read.names, keys)
+    footprints = counted(len(areas), "footprint")
+    summary = f"The buildings are {footprints} of {Path(path).name}, up to {heights_m.max():.0f} m."
+    return read.shapes[areas], heights_m, [summary, *notes, *(f"Left out {what}." for what in read.left_out)]
 
 
-def _heights_m(path: Path, columns: dict[str, Any], count: int, keys: GroundKeys, notes: list[str]) -> Floats:
+def _heights_m(buildings: Sequence[dict[str, Any]], columns: list[str], keys: GroundKeys) -> tuple[Floats, list[str]]:
     """Each footprint's stated height, or else its storeys, or else ground.building_height_m."""
-    plain = {re.sub(r"[\W_]", "", name.lower()): name for name in columns}
-    stated = keys.height_column or next((plain[name] for name in _HEIGHTS if name in plain), None)
+
+    def lengths_m(column: str, unit_m: float) -> Floats:
+        bare_m = STOREY_M if headings.tiers("storeys", [column]) else unit_m
+        return np.array([_length_m(building.get(column), bare_m) for building in buildings])
+
+    path, count, notes = keys.buildings_file, len(buildings), []
+    stated = keys.height_column or next((columns[own] for own in headings.candidates("roof_height", columns)), None)
     heights_m = np.full(count, np.nan)
     if stated is not None:
-        heights_m = _stated_heights_m(path, columns, stated, keys.height_unit)
+        unit = keys.height_unit or ("ft" if headings.words(stated)[-1:] in (("ft",), ("feet",)) else "m")
+        top_m, *foot_m = (lengths_m(column, METRES_PER[unit]) for column in _stated_columns(path, columns, stated))
+        heights_m = top_m - sum(foot_m)
     # Surveys write 0 or -9999 for a height that they lack.
     heights_m[~(heights_m > 0) | np.isinf(heights_m)] = np.nan
     if (heights_m > _TALLEST_M).any():
@@ -116,9 +102,9 @@ def _heights_m(path: Path, columns: dict[str, Any], count: int, keys: GroundKeys
             'ground.height_unit = "ft". If it is above sea level, write ground.height_column = "top - foot".'
         )
     if np.isfinite(heights_m).any():
-        notes.append(f"Their heights above the ground are {shown(stated)}{', in feet' * (keys.height_unit == 'ft')}.")
-    for storeys in (plain[name] for name in _STOREYS if name in plain):
-        by_storeys_m = _lengths_m(columns[storeys], STOREY_M)
+        notes.append(f"Their heights above the ground are {shown(stated)}{', in feet' if unit == 'ft' else ''}.")
+    for storeys in (columns[own] for own in headings.candidates("storeys", columns)):
+        by_storeys_m = lengths_m(storeys, STOREY_M)
         if (used := np.isnan(heights_m) & (by_storeys_m > 0) & (by_storeys_m < _TALLEST_M)).any():
             heights_m[used] = by_storeys_m[used]
             notes.append(f"Took {STOREY_M:g} m for each of {shown(storeys)} for {counted(used.sum(), 'footprint')}.")
@@ -135,44 +121,35 @@ def _heights_m(path: Path, columns: dict[str, Any], count: int, keys: GroundKeys
             )
         heights_m[missing] = fill_m
         notes.append(f"Took {fill_m:.3g} m, {source}, for {counted(missing.sum(), 'footprint')} without a height.")
-    return heights_m
+    return heights_m, notes
 
 
-def _stated_heights_m(path: Path, columns: dict[str, Any], stated: str, unit: str | None) -> Floats:
-    """The values of one column, or of "top - foot"."""
+def _splits(stated: str) -> list[list[str]]:
+    """The ways to read it as one column, or as the two of "top - foot"."""
+    return [[stated], *([stated[: dash.start()], stated[dash.end() :]] for dash in re.finditer(r"\s*-\s*", stated))]
+
+
+def _stated_columns(path: str | None, columns: list[str], stated: str) -> list[str]:
     by_name = {name.lower(): name for name in columns} | {name: name for name in columns}
-    splits = [[stated], *([stated[: dash.start()], stated[dash.end() :]] for dash in re.finditer(r"\s*-\s*", stated))]
-    for parts in splits:
-        names = [by_name.get(part, by_name.get(part.lower(), "")) for part in parts]
-        if all(names):
-            break
-    else:
-        raise InputError(
-            f'ground.height_column = {shown(stated)} is not a column of {path}, nor two as in "top - foot". '
-            f"Its columns are: {listed(columns) or 'none'}."
-        )
-    unit = unit or ("ft" if re.search(r"(\b|_)(ft|feet)\W*$", stated.lower()) else "m")
-    is_storeys = re.sub(r"[\W_]", "", stated.lower()) in _STOREYS
-    top_m, *foot_m = (_lengths_m(columns[name], STOREY_M if is_storeys else METRES_PER[unit]) for name in names)
-    return top_m - sum(foot_m)
+    for parts in _splits(stated):
+        if all(names := [by_name.get(part, by_name.get(part.lower(), "")) for part in parts]):
+            return names
+    raise InputError(
+        f'ground.height_column = {shown(stated)} is not a column of {path}, nor two as in "top - foot". '
+        f"Its columns are: {listed(columns) or 'none'}."
+    )
 
 
-def _lengths_m(values: Any, bare_m: float) -> Floats:
-    """Numbers, or text such as "12 m" or "40 ft". A bare number counts `bare_m`, and anything else is NaN."""
-
-    def length_m(value: Any) -> float:
-        if isinstance(value, int | float):
-            return value * bare_m
-        if not (match := _LENGTH.fullmatch(str(value).strip())):
-            return np.nan
-        unit_m = next((METRES_PER[unit] for unit in METRES_PER if match[unit]), bare_m)
-        # Only in feet can a building's height reach the thousands.
-        is_grouped = unit_m == METRES_PER["ft"] and re.fullmatch(r"[12],\d{3}", match["number"])
-        return (
-            float(match["number"].replace(",", "" if is_grouped else ".")) + int(match["inches"] or 0) / 12
-        ) * unit_m
-
-    return np.array([length_m(value) for value in values], float)
+def _length_m(value: Any, bare_m: float) -> float:
+    """Of a number, which counts `bare_m`, or of text such as "12 m" or "40 ft". Anything else is NaN."""
+    text = cell_text(value).strip()
+    if feet := _FEET.fullmatch(text):
+        text, bare_m = feet[1], METRES_PER["ft"]
+    elif metres := _METRES.fullmatch(text):
+        text, bare_m = metres[1], 1
+    if bare_m == METRES_PER["ft"]:  # only in feet can a building's height reach the thousands
+        text = re.sub(r"^([12]),(\d{3})$", r"\1\2", text)
+    return (read_number(text) + (float(feet[2] or 0) / 12 if feet else 0)) * bare_m
 
 
 def _free_antennas(
@@ -188,7 +165,7 @@ def _free_antennas(
 
     The rest of the building stays, so an antenna on a wall is still shadowed from behind.
     """
-    shapely, cell_m = map_files.library("shapely"), east_m[1] - east_m[0]
+    cell_m = east_m[1] - east_m[0]
     points = shapely.points(antennas_m[:, :2])
     on_wall: list[str] = []
     indoors: list[str] = []

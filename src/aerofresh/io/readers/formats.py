@@ -1,84 +1,51 @@
-"""Open a file, a folder or an archive as tables, by what each file holds more than by what it is called."""
+"""Each file as a table. Text and workbooks are rows of cells, with the header somewhere near the top."""
 
-import os
+import csv
+import io
 import re
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TypeVar
+from statistics import mode
+from typing import NamedTuple, TypeVar
 
+from aerofresh import limits
 from aerofresh.errors import InputError
-from aerofresh.io.files import check_readable, check_size
-from aerofresh.io.readers import features, grids, records
-from aerofresh.io.readers.problems import Problems, Unsuited
-from aerofresh.io.readers.table import Table, Wanted, open_archive
-from aerofresh.scenario.wording import counted, listed
+from aerofresh.io.readers import records, workbooks
+from aerofresh.io.readers.files import Wanted, encoding_of, format_of, open_text
+from aerofresh.io.readers.headings import roles_named
+from aerofresh.io.readers.table import Delimited, Problems, Row, Table, TooLarge, Unsuited, tidy
+from aerofresh.scenario.wording import counted, listed, shown
 
 T = TypeVar("T")
+Numbered = tuple[int, Sequence[str]]
 
-_ZIP, _OLD_WORKBOOK, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
-_GIS = re.compile(
-    rb"\0\0\x27\x0a|SQLite format 3\0|fgb\x03|(\xef\xbb\xbf)?(\s|<\?.*?\?>|<!--.*?-->)*+<gpx\b", re.DOTALL
-)
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _VAGUE_SUFFIXES = (".txt", ".dat")  # which a licence or a logger's program may have too
-_SUFFIXES = (
-    *(".csv", ".tsv", *_VAGUE_SUFFIXES, *_WORKBOOK_SUFFIXES, *_JSON_SUFFIXES),
-    *(".geojson", ".kml", ".kmz", ".shp", ".gpkg", ".gpx", ".fgb"),
-)
-
-
-@contextmanager
-def files_in(path: Path, what: str, max_bytes: int) -> Iterator[list[Path]]:
-    """The files of a folder or of a zip archive, which is unpacked for the while; or else the file itself."""
-    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        yield _folder_files(path, path.name, what, max_bytes)
-        return
-    check_readable(path, what, max_bytes)
-    if _head(path).startswith(_ZIP) and path.suffix.lower() not in (".kmz", *_WORKBOOK_SUFFIXES):
-        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            with open_archive(path, max_bytes) as archive:
-                if not (is_workbook := _is_workbook(archive)):
-                    archive.extractall(folder)
-            yield [path] if is_workbook else _folder_files(Path(folder), path.name, what, max_bytes)
-    else:
-        yield [path]
-
-
-def _is_workbook(archive: zipfile.ZipFile) -> bool:
-    return not {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}.isdisjoint(archive.namelist())
-
-
-def _folder_files(folder: Path, source: str, what: str, max_bytes: int) -> list[Path]:
-    paths = sorted((path for path in folder.rglob("[!.~]*") if path.suffix.lower() in _SUFFIXES), key=Path.as_posix)
-    if not paths:
-        raise InputError(f"{source} holds no file such as {listed(_SUFFIXES, 5)}. Give the path of {what}.")
-    for path in paths:
-        check_readable(path, what, max_bytes)
-    check_size(folder, sum(path.stat().st_size for path in paths), what, max_bytes)
-    return paths
+_HEAD_ROWS, _HEAD_CHARACTERS = 100, 200_000
+_ALIGNED = "  "  # columns kept apart by runs of spaces, so that one space may stand inside a value
+_END = "\uffff"  # which is no character
+_SEPARATORS = (",", ";", "\t", "|", _ALIGNED, " ")
+_MEASUREMENT = re.compile(r"-?\d+[.,]\d+|(\d.*)?\d:\d\d.*")  # which no header has
 
 
 def read_each(
     source: str, paths: Sequence[Path], wanted: Wanted, read: Callable[[Table], T]
 ) -> tuple[list[T], list[str]]:
     """What `read` makes of each table, and a note on the files that hold something else."""
-    groups: dict[object, list[Path]] = {}
-    for path in paths:  # a server may write a file per event, and together they are one table
-        is_geojson = path.suffix.lower() == ".geojson"
-        groups.setdefault(is_geojson if is_json(path) else path, []).append(path)
+    groups: dict[Path | None, list[Path]] = {}
+    for path in paths:  # a server may write a JSON file for each event, and together they are one table
+        groups.setdefault(None if format_of(path) == "json" else path, []).append(path)
     results, problems, unsuited, left_out = [], Problems(), Problems(), []
     for group in groups.values():
         with problems:
             try:
-                results.append(read(_open_table(source, group, wanted)))
+                results.append(read(_table(source, group, wanted)))
             except InputError as error:
-                if not isinstance(error, Unsuited) and group[0].suffix.lower() not in _VAGUE_SUFFIXES:
+                may_skip = isinstance(error, Unsuited) or group[0].suffix.lower() in _VAGUE_SUFFIXES
+                if isinstance(error, TooLarge) or not may_skip:
                     raise
-                unsuited.append(error)
+                unsuited.append(error.with_traceback(None))
                 left_out += [path.name for path in group]
     (problems if problems or results else unsuited).check()
     if not left_out:
@@ -86,38 +53,124 @@ def read_each(
     return results, [f"Left out {counted(len(left_out), 'file')} of {source}: {listed(left_out)}. {unsuited[0]}"]
 
 
-def _open_table(source: str, group: Sequence[Path], wanted: Wanted) -> Table:
-    path, head = group[0], _head(group[0])
-    if head.startswith(_GZIP):
-        raise InputError(f"{path.name} is compressed. Unpack it first.")
-    if _GIS.match(head):
-        return features.read_gis(path, wanted)
-    if head.startswith(_ZIP) and path.suffix.lower() == ".kmz":
-        return features.read_kmz(path, wanted.max_bytes)
-    if head.startswith((_ZIP, _OLD_WORKBOOK)):
-        return grids.read_workbook(path, wanted)
-    if wanted.sheet:
+def _table(source: str, group: Sequence[Path], wanted: Wanted) -> Table:
+    path = group[0]
+    if wanted.sheet and format_of(path) not in ("workbook", "gdal"):
         raise Unsuited(f"{path.name} is not a workbook, so it has no sheets. Remove {wanted.section}.sheet.")
-    if len(group) == 1 and not _ascii(head) and path.stat().st_size == len(head):
-        raise Unsuited(f"{path.name} is empty. Export it again.")
-    if re.match(rb"<(\?xml|kml|!--|Document)", _ascii(head)):
-        return features.read_kml(path.name, [features.parse_xml(path.name, path.read_bytes())])
-    if is_json(path):
-        return records.read_records(source if len(group) > 1 else path.name, group, wanted)
-    return grids.read_delimited(path, wanted)
+    match format_of(path):
+        case "workbook":
+            return _workbook(path, wanted)
+        case "json":
+            return records.read_records(source if len(group) > 1 else path.name, group, wanted)
+        case "geojson" | "kml" | "gdal":
+            from aerofresh.io.readers.features import read_points  # few files need the libraries that it imports
+
+            return read_points(path, wanted)
+        case "zip" | "gzip":
+            raise Unsuited(f"{path.name} is an archive within an archive or a folder. Unpack it first.")
+    return _delimited(path, wanted)
 
 
-def is_json(path: Path) -> bool:
-    return path.suffix.lower() in (*_JSON_SUFFIXES, ".geojson") or bool(
-        re.match(rb"\{|\[\s*[{\]]", _ascii(_head(path)))
+class _Header(NamedTuple):
+    number: int = 0
+    names: Sequence[str] = ()
+    above: Sequence[str] = ()
+    roles: int = 0  # how many of the wanted columns it names
+    fits: bool = False  # whether it is as long as most rows
+
+    @property
+    def merit(self) -> int:
+        return self.roles + self.fits if self.roles else 0
+
+
+def _header(numbered: Iterable[Numbered], wanted: Wanted) -> _Header:
+    """The row that names most of what is wanted, and is as long as most rows. Failing that, the fullest."""
+    rows = []
+    with suppress(csv.Error):  # the fault is named when the rows are read
+        for number, cells in islice(numbered, _HEAD_ROWS):
+            rows.append((number, [tidy(cell) for cell in cells[: limits.MAX_COLUMNS]]))
+    usual_width = mode([len(cells) for _, cells in reversed(rows) if any(cells)] or [0])
+    candidates, above = [_Header()], list[str]()
+    for number, cells in rows:
+        if any(cells) and not any(map(_MEASUREMENT.fullmatch, cells)):
+            words = [cell for cell in cells if cell[:1].strip("-0123456789")]
+            roles = roles_named(words, wanted.roles, wanted.stated) if sum(map(bool, cells)) > 1 else 0
+            candidates.append(_Header(number, cells, above, roles, len(cells) == usual_width))
+        above = [*above, *filter(None, cells)]
+    return max(candidates, key=lambda header: (header.merit, sum(map(bool, header.names))))
+
+
+def _workbook(path: Path, wanted: Wanted) -> Table:
+    source, key = path.name, f"{wanted.section}.sheet"
+    names, rows_of = workbooks.open_sheets(path, wanted.max_bytes)
+    if wanted.sheet and wanted.sheet not in names:
+        raise InputError(f"{source} has no sheet {shown(wanted.sheet)}. Set {key} to {listed(names)}.")
+    headers = {name: _header(rows_of(name), wanted) for name in names if wanted.sheet in (None, name)}
+    name = max(headers, key=lambda own: (headers[own].roles, len(headers[own].names)), default="")
+    if not name or not (header := headers[name]).names:
+        raise Unsuited(f"{source} has no table. Give it a first row that names the columns.")
+    if len(with_data := [own for own in headers if headers[own].roles >= min(max(header.roles, 1), 2)]) > 1:
+        raise InputError(f"{source}: the data could be on any of {listed(with_data)}. Choose with {key}.")
+    return Table(
+        source if len(names) == 1 else f"{source} (sheet {listed([name])})",
+        header.names,
+        lambda: ((number, cells[: len(header.names)]) for number, cells in rows_of(name) if number > header.number),
+        captions=[path.stem, name, *header.above],
     )
 
 
-def _head(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(4096)
+def _delimited(path: Path, wanted: Wanted) -> Table:
+    source, (encoding, notes) = path.name, encoding_of(path, wanted)
+    with open_text(path, encoding) as text:
+        head = text.read(_HEAD_CHARACTERS)
+    headers = {own: _header(_split(io.StringIO(head, newline=""), own), wanted) for own in _SEPARATORS}
+
+    def merit(separator: str) -> tuple[int, int]:
+        header = headers[separator]
+        # Any heading falls into words at its spaces, which means nothing unless the rows do too.
+        return (header.merit, len(header.names)) if separator.strip(" ") else (header.merit * header.fits, 0)
+
+    header = headers[separator := max(headers, key=merit)]
+    if not (width := len(header.names)):
+        raise Unsuited(f"{source} has no header. Add a first row that names the columns.")
+
+    def fitted(number: int, cells: Sequence[str]) -> Sequence[str]:
+        if any(cell.strip() for cell in cells[width:]):
+            remedy = "Put quotes around any value that holds the separator, such as a decimal comma."
+        elif len(cells) > 1 and not separator.strip(" "):
+            remedy = "Spaces cannot show which is missing, so write NA in the empty cell."
+        else:
+            return [*cells[:width], *[""] * (width - len(cells))]
+        raise InputError(
+            f"{source}, row {number} has {len(cells)} cells under a header of {width}: {shown(list(cells))}. {remedy}"
+        )
+
+    def rows() -> Iterator[Row]:
+        number = 0
+        try:
+            with open_text(path, encoding) as lines:
+                for number, cells in _split(lines, separator):
+                    if number > header.number and cells:
+                        yield number, cells if len(cells) == width else fitted(number, cells)
+        except csv.Error:
+            raise InputError(f"{source}, row {number + 1}: a quote opens and is not closed. Correct it.") from None
+
+    layout = Delimited(path, encoding, separator, header.number)
+    return Table(source, header.names, rows, notes=notes, delimited=layout, captions=[path.stem, *header.above])
 
 
-def _ascii(head: bytes) -> bytes:
-    """Without a byte-order mark, leading space and the zeros of UTF-16, so that any encoding starts alike."""
-    return head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").lstrip()
+def _split(lines: Iterable[str], separator: str) -> Iterator[Numbered]:
+    """Rows, with the number of their last line. Raises `csv.Error` where a quote is not closed."""
+    if separator == _ALIGNED:
+        yield from ((number, re.split(r"\s{2,}|\t", line.strip())) for number, line in enumerate(lines, 1))
+        return
+    # An open quote swallows whole rows, up to the next quote or to the mark that is put at the file's end.
+    lines = chain(map(str.strip, lines) if separator == " " else lines, [_END])
+    reader, last = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    for cells in reader:
+        if reader.line_num > last + 1:
+            swallowed = (line for cell in cells for line in cell.splitlines()[1:])
+            if cells[-1].endswith(_END) or any(line.count(separator) >= max(len(cells) - 1, 1) for line in swallowed):
+                raise csv.Error
+        if cells != [_END]:
+            yield (last := reader.line_num), cells

@@ -60,6 +60,13 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "period_slots": ("periodslots",),
     "awake_slots": ("awakeslots",),
     "phase_slots": ("phaseslots",),
+    # A shapefile cuts a name to ten characters.
+    "roof_height": (
+        "height(m|ft)?",
+        "(building|bldg|measured|roof|render)height|buildingh|bldgheigh|heightroof",
+        "hauteur|hoehe|hohe|altura",
+    ),
+    "storeys": ("buildingl(evels)?", "levels|(num)?floors|storeys|stories"),
     "rssi_dbm": ("rssi(dbm)?", f"{_RECEIVER}(rssi?|signal(strength|level)?)(dbm)?"),
     "snr_db": ("snr(db)?", f"{_RECEIVER}l?snr(db)?"),
     "frame_counter": (f"{_RECEIVER}(fcnt(up)?|framecount(er)?)",),
@@ -96,7 +103,7 @@ def tiers(role: str, names: Sequence[str]) -> list[list[int]]:
     """The columns that may have this role, tier by tier, without the empty tiers."""
     ranked: dict[int, list[int]] = {}
     for column, name in enumerate(names):
-        if (rank := _rank(role, name)) is not None:
+        if name and (rank := _rank(role, name)) is not None:
             ranked.setdefault(rank, []).append(column)
     return [ranked[rank] for rank in sorted(ranked)]
 
@@ -106,13 +113,12 @@ def candidates(role: str, names: Sequence[str]) -> list[int]:
     return [column for tier in tiers(role, names) for column in tier]
 
 
-def other_ids(names: Sequence[str]) -> list[int]:
-    """Columns such as `animal_id`: the id of something, which may or may not be the device."""
-    known = candidates("id", names)
-    return [
+def ids(names: Sequence[str]) -> list[int]:
+    """The columns that may name a device, the surest first. Failing those, ids of anything, such as `animal_id`."""
+    return candidates("id", names) or [
         column
         for column, parts in enumerate(map(words, names))
-        if column not in known and {"id", "name", "eui"}.intersection(parts) and _NOT_A_DEVICE.isdisjoint(parts)
+        if {"id", "name", "eui"}.intersection(parts) and _NOT_A_DEVICE.isdisjoint(parts)
     ]
 
 
@@ -122,8 +128,6 @@ def times(names: Sequence[str]) -> list[int]:
 
 def roles_named(cells: Sequence[str], roles: Iterable[str], stated: Iterable[str]) -> int:
     """How much a row looks like the header: the number of wanted roles and stated names that it has."""
-    found = [
-        times(cells) if role == "time" else tiers(role, cells) or (role == "id" and other_ids(cells)) for role in roles
-    ]
+    found = [times(cells) if role == "time" else ids(cells) if role == "id" else tiers(role, cells) for role in roles]
     parts = {normalized(part) for name in stated for part in (name, *name.split("+"))}
     return sum(map(bool, found)) + len(parts.intersection(map(normalized, cells)))

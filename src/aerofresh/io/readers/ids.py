@@ -1,4 +1,4 @@
-"""Which listed device a log means: by a cell, by a heading, or by the name of its file."""
+"""Whose report a log's row is: a column holds the ids, or the headings do, or the name of the file."""
 
 import re
 import unicodedata
@@ -7,21 +7,37 @@ from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from aerofresh.errors import InputError
-from aerofresh.io.readers.headings import normalized, words
+from aerofresh.io.readers import headings
+from aerofresh.io.readers.columns import Columns, coded
+from aerofresh.io.readers.table import EMPTY_CELLS, Unsuited, tidy
 from aerofresh.scenario.listing import Listing
-from aerofresh.scenario.wording import shown
+from aerofresh.scenario.wording import counted, listed, shown
 
 UNLISTED = -1
-SMALL_NUMBER = re.compile(r"\d{1,4}(\.0+)?")  # an id that a reading, a channel or a date could equal by chance
+_SMALL_NUMBER = re.compile(r"\d{1,4}(\.0+)?")  # an id that a reading, a channel or a date could equal by chance
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})\W*")
 
-Owned = dict[int, dict[int, str]]  # device -> its columns -> what is left of the heading without the device
+Owners = dict[int, tuple[int, str]]  # for a column, its device, and its heading without the device
+
+
+class Series(NamedTuple):
+    devices: NDArray[np.int32]  # for each row, its device or UNLISTED
+    names: Sequence[str]  # what each column measures; empty for those that are not this series' own
+
+
+class Layout(NamedTuple):
+    kind: str  # "rows", "columns" or "file"
+    series: list[Series]
+    description: str
+    notes: Sequence[str] = ()
 
 
 class Names:
@@ -42,65 +58,148 @@ class Names:
         )
 
 
-class Match(NamedTuple):
-    devices: NDArray[np.int32]  # for each logged id, its device or UNLISTED
-    column: Names
+class _Match(NamedTuple):
+    """A log's column, matched against one of the device file's columns of ids."""
+
+    columns: Sequence[int]
+    logged: list[str]  # its distinct texts
+    codes: NDArray[np.int32]  # each row's index into `logged`
+    names: Names
+    devices: NDArray[np.int32]  # for each of `logged`, its device or UNLISTED
+
+    def found(self) -> list[str]:
+        return [name for name, device in zip(self.logged, self.devices, strict=True) if device != UNLISTED]
+
+    def distinct(self) -> int:
+        return len(set(self.logged) - EMPTY_CELLS)
 
 
 class Roster:
-    """Every name that the device file gives its devices."""
+    """Every name that the device file gives its devices, and where a log has them."""
 
     def __init__(self, listing: Listing) -> None:
         self.listing = listing
         columns = {listing.id_title: listing.ids, **listing.aliases}
         self._columns = [Names(list(names), title) for title, names in columns.items()]
 
-    def match(self, logged: Sequence[str], logged_title: str) -> Match:
+    def layout(self, log: Columns, names: Sequence[str], stated: str | None, dated: NDArray[np.bool_]) -> Layout:
+        """The surest evidence comes first. `names` are the headings, with the time's left empty."""
+        table, listing = log.table, self.listing
+        if stated:
+            named = [self._match(log, table.named("activation.id_column", stated))]
+        else:
+            named = self._matches(log, headings.ids(names))
+        if fitting := [match for match in named if match.found()]:
+            return self._by_rows(log, names, fitting, dated)
+        if not stated:
+            owners = {column: own for column, name in enumerate(names) if (own := self._named_in(name))}
+            if len({device for device, _ in owners.values()}) > 1:
+                return self._by_columns(names, owners, len(dated))
+            device = next((own[0] for text in table.captions if (own := self._named_in(text))), None)
+            # Small numbers must all be ids, since readings are small numbers too.
+            others = (own for own, name in enumerate(names) if name == table.names[own] and not log.has_fractions(own))
+            evident = [
+                match
+                for match in self._matches(log, list(others))
+                if not all(map(_SMALL_NUMBER.fullmatch, found := match.found()))
+                or (device is None and match.distinct() == len(found) > max(len(listing.ids) / 2, 1))
+            ]
+            if evident:
+                return self._by_rows(log, names, evident, dated)
+            if all(match.distinct() <= 1 for match in named):
+                if device is not None:
+                    description = f"the file's name or title ({table.source} for {listing.ids[device]})"
+                    return Layout("file", [Series(np.full(len(dated), device, np.int32), names)], description)
+                if owners := owners or self._by_number(names):
+                    return self._by_columns(names, owners, len(dated))
+        if not named:
+            raise table.lacking(
+                f"ids of {listing.source}, such as {listed(listing.ids, 3)},",
+                "Name it with activation.id_column, or call each device's column or file by its id.",
+            )
+        for match in named:
+            self._check_unlisted(table.source, match.logged, match.names.names)
+        seen = (f"{table.title(*own.columns)} has {listed(filter(None, own.logged), 3) or 'nothing'}" for own in named)
+        raise Unsuited(
+            f"{table.source} names no device of {listing.source}: {'; '.join(seen)}, where {listing.id_title} has "
+            f"{listed(listing.ids, 3)}. Choose columns that match with activation.id_column and devices.id_column."
+        )
+
+    def _matches(self, log: Columns, columns: Sequence[int]) -> list[_Match]:
+        log.load(columns)
+        return [self._match(log, [column]) for column in columns if not log.names_rows(column, len(self.listing.ids))]
+
+    def _match(self, log: Columns, columns: Sequence[int]) -> _Match:
         """Against the device file's ids or, where it fits better, another of its columns such as the EUI."""
+        log.load(columns)
+        parts = [log.cells[column] for column in columns]
+        texts, codes = coded(parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, "-"))
+        logged, title = list(map(tidy, texts)), headings.normalized(log.table.title(*columns))
 
-        def merit(match: Match) -> tuple[bool, int]:
+        def merit(match: _Match) -> tuple[bool, int]:
             found = len(set(match.devices.tolist()) - {UNLISTED})
-            return found > 0 and normalized(match.column.title) == normalized(logged_title), found
+            return found > 0 and headings.normalized(match.names.title) == title, found
 
-        return max((Match(column.devices(logged), column) for column in self._columns), key=merit)
+        return max((_Match(columns, logged, codes, own, own.devices(logged)) for own in self._columns), key=merit)
+
+    def _by_rows(self, log: Columns, names: Sequence[str], fitting: list[_Match], dated: NDArray[np.bool_]) -> Layout:
+        """Several columns may name the devices, if they agree."""
+        table, devices = log.table, [match.devices[match.codes] for match in fitting]
+        for one, other in combinations(devices, 2):
+            if ((one != other) & (one != UNLISTED) & (other != UNLISTED)).any():
+                table.only("the id", [match.columns[0] for match in fitting], "activation.id_column")
+        best = int(np.argmax([np.count_nonzero(own != UNLISTED) for own in devices]))
+        match, notes = fitting[best], []
+        if (unlisted := (devices[best] == UNLISTED) & dated).any():
+            unknown = [match.logged[code] or "(empty)" for code in np.unique(match.codes[unlisted])]
+            heard = set(match.devices.tolist())
+            silent = [name for device, name in enumerate(match.names.names) if device not in heard]
+            self._check_unlisted(table.source, unknown, silent)
+            rows = counted(int(unlisted.sum()), "row")
+            notes.append(f"Left out {rows} of {table.source} for ids with no position: {listed(unknown, 100)}.")
+        matched = "" if match.names.title == self.listing.id_title else f" (matched to {match.names.title})"
+        series = Series(devices[best], ["" if own in match.columns else name for own, name in enumerate(names)])
+        return Layout("rows", [series], table.title(*match.columns) + matched, notes)
+
+    def _by_columns(self, names: Sequence[str], owners: Owners, rows: int) -> Layout:
+        owned: dict[int, list[str]] = {}
+        for column, (device, measured) in owners.items():
+            owned.setdefault(device, [""] * len(names))[column] = measured or "value"
+        series = [Series(np.broadcast_to(np.int32(device), rows), own) for device, own in owned.items()]
+        pairs = listed((f"{names[column]} for {self.listing.ids[own]}" for column, (own, _) in owners.items()), 3)
+        others = [name for column, name in enumerate(names) if name and column not in owners]
+        notes = [f"These columns name no listed device, and are not read: {listed(others)}."] if others else []
+        return Layout("columns", series, f"the headings ({pairs})", notes)
 
     @cached_property
     def _by_words(self) -> dict[str, int]:
-        columns = (_unique(["".join(words(name)) for name in column.names]) for column in self._columns[::-1])
+        columns = (_unique(list(map(headings.normalized, column.names))) for column in self._columns[::-1])
         return {name: device for column in columns for name, device in column.items()}
 
-    def named_in(self, text: str) -> tuple[int, str] | None:
+    def _named_in(self, text: str) -> tuple[int, str] | None:
         """The device in a text such as `Level (well)`, and the other words. `well 2` comes before `well`."""
-        parts = words(text)
+        parts = headings.words(text)
         for size in range(len(parts), 0, -1):
             for start in range(len(parts) - size + 1):
                 name, rest = "".join(parts[start : start + size]), [*parts[:start], *parts[start + size :]]
-                if name in self._by_words and not (rest and SMALL_NUMBER.fullmatch(name)):
+                if name in self._by_words and not (rest and _SMALL_NUMBER.fullmatch(name)):
                     return self._by_words[name], " ".join(rest)
         return None
 
-    def in_headings(self, names: dict[int, str]) -> Owned:
-        owned: Owned = {}
-        for column, name in names.items():
-            if found := self.named_in(name):
-                owned.setdefault(found[0], {})[column] = found[1]
-        return owned
-
-    def by_number(self, names: dict[int, str]) -> Owned:
+    def _by_number(self, names: Sequence[str]) -> Owners:
         """Headings such as RSSI_01 and RSSI_02, for the one series of ids that has most of those numbers."""
-        numbered = {column: match for column, name in names.items() if (match := _NUMBERED.fullmatch(name))}
-        numbers = {int(match[2]) for match in numbered.values()}
+        matches = enumerate(map(_NUMBERED.fullmatch, names))
+        numbered = {column: (int(match[2]), match[1]) for column, match in matches if match}
+        numbers = {number for number, _ in numbered.values()}
         ids = enumerate(map(_NUMBERED.fullmatch, self.listing.ids))
         devices = {(match[1], int(match[2])): device for device, match in ids if match}
         series = Counter(stem for stem, number in devices if number in numbers)
         (stem, most), (_, next_most) = [*series.most_common(2), ("", 0), ("", 0)][:2]
-        owned: Owned = {}
-        for column, match in numbered.items():
-            if most > max(next_most, 1) and (device := devices.get((stem, int(match[2])))) is not None:
-                owned.setdefault(device, {})[column] = match[1]
-        return owned
+        if most <= max(next_most, 1):
+            return {}
+        return {own: (devices[stem, n], rest) for own, (n, rest) in numbered.items() if (stem, n) in devices}
 
-    def check_unlisted(self, source: str, unlisted: Sequence[str], silent: Sequence[str]) -> None:
+    def _check_unlisted(self, source: str, unlisted: Sequence[str], silent: Sequence[str]) -> None:
         """An unlisted id and a silent device's id may be one and the same, which saving a file has changed."""
         numbers: dict[Decimal | None, str] = {number: name for name in silent if (number := _number(name)) is not None}
         accented = {_is_western(name): name for name in silent if not name.isascii()}
@@ -128,8 +227,8 @@ def _unique(names: Sequence[str]) -> dict[str, int]:
 
 
 def _folded(name: str) -> str:
-    """Without letter case, an EUI's punctuation, or the .0 that a column of floats adds."""
-    text = unicodedata.normalize("NFKC", name).casefold()
+    """Without letter case, an EUI's punctuation, a full stop, or the .0 that a column of floats adds."""
+    text = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
     if re.fullmatch(r"(eui-)?([0-9a-f]{2}[-: ]?){8}", text):
         return re.sub("^eui|[-: ]", "", text)
     return re.sub(r"^(\d+)\.0+$", r"\1", text)

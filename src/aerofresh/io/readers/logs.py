@@ -1,10 +1,10 @@
-"""Read a log: which listed device reported, and when."""
+"""Read a log: which listed device reported, when, and what the base station measured."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,146 +13,144 @@ from numpy.typing import NDArray
 from aerofresh import limits
 from aerofresh.errors import InputError
 from aerofresh.io.readers import headings
-from aerofresh.io.readers.columns import Columns, chained, check_length
-from aerofresh.io.readers.formats import files_in, read_each
-from aerofresh.io.readers.ids import UNLISTED, Names, Roster
-from aerofresh.io.readers.layouts import Layout, Series, find_layout, id_columns
-from aerofresh.io.readers.measures import closed_up, measure_columns, read_measures
-from aerofresh.io.readers.problems import Problems, Unsuited
-from aerofresh.io.readers.table import Table, Wanted
-from aerofresh.io.readers.times import Quote, read_times, time_columns, time_texts
-from aerofresh.io.readers.zones import in_utc
+from aerofresh.io.readers.cells import read_number
+from aerofresh.io.readers.columns import Budget, Columns, coded
+from aerofresh.io.readers.files import Wanted, files_in
+from aerofresh.io.readers.formats import read_each
+from aerofresh.io.readers.ids import UNLISTED, Roster
+from aerofresh.io.readers.table import EMPTY_CELLS, Problems, Table, Unsuited
+from aerofresh.io.readers.times import Quote, in_utc, read_times, time_columns, time_texts
 from aerofresh.scenario.listing import Listing
 from aerofresh.scenario.reports import Reports, gather
 from aerofresh.scenario.schema import Activation
 from aerofresh.scenario.wording import counted, listed, shown
 
-WHAT = "the log (activation.file)"
 _EDGE_ROWS = 3  # units stand within so many rows of the header, and totals within so many of the end
 _MOST_NOTES = 12
+_ROWS_AT_ONCE = 1_000_000
+# A value must lie strictly between the two numbers. Loggers write 0 or -999 for a signal that they did not measure.
+_PLAUSIBLE = {"rssi_dbm": (-200, 0, "dbm"), "snr_db": (-50, 100, "db"), "frame_counter": (-1, 2**32, "")}
+_THOUSANDS_MARK = re.compile(r"\D(?=\d{3}\b)")
 
 
 class _Part(NamedTuple):
     """The rows of one series that have a listed device and a time."""
 
     table: Table
-    kept: NDArray[np.bool_]  # which rows of the table these are
-    devices: NDArray[np.int32]
-    has_value: NDArray[np.bool_]
-    cells: dict[str, pa.ChunkedArray]  # "time", and what the base station measured
-    titles: dict[str, str]  # where those and the "id" come from
+    rows: pa.Table  # their "row" in the table, "device", "has_value", "time", and what the base station measured
+    titles: dict[str, str]  # where the texts and the "id" come from
     notes: Sequence[str]
 
 
 def read_log(keys: Activation, listing: Listing) -> Reports:
-    path, roster = Path(keys.file or ""), Roster(listing)
-    stated = [own for own in (keys.id_column, keys.time_column, keys.value_column, keys.signal_column) if own]
-    stated = [name for name in stated if name != "none"]
-    wanted = Wanted("activation", ("id", "time"), stated, keys.sheet, keys.encoding, limits.MAX_LOG_BYTES)
-    count = 0
-
-    def parts_of(table: Table) -> Iterator[_Part]:
-        nonlocal count
-        for part in _parts(table, keys, roster):
-            check_length(path.name, count := count + len(part.devices), limits.MAX_LOG_ROWS, "reports")
-            yield part
-
-    with files_in(path, WHAT, wanted.max_bytes) as paths:
-        tables, notes = read_each(path.name, paths, wanted, lambda table: list(parts_of(table)))
-        # `read_each` may have skipped the file that passed the limit, in place of raising its error.
-        check_length(path.name, count, limits.MAX_LOG_ROWS, "reports")
+    path = Path(keys.file or "")
+    roster, budget = Roster(listing), Budget(path.name)
+    named = (keys.id_column, keys.time_column, keys.value_column, keys.signal_column)
+    stated = [name for name in named if name and name != "none"]
+    wanted = Wanted("the log (activation.file)", limits.MAX_LOG_BYTES, section="activation")
+    wanted = wanted._replace(sheet=keys.sheet, encoding=keys.encoding, roles=("id", "time"), stated=stated)
+    with files_in(path, wanted) as paths:
+        tables, notes = read_each(path.name, paths, wanted, lambda table: list(_parts(table, keys, roster, budget)))
         parts = [part for own in tables for part in own]
         source = parts[0].table.source if len(tables) == 1 else path.name
         titles = {role: title for part in parts[::-1] for role, title in part.titles.items()}
-        devices = np.concatenate([part.devices for part in parts])
-        cells = {
-            role: chained((part.cells.get(role), len(part.devices)) for part in parts)
-            for role in titles.keys() - {"id"}
-        }
-        quote = _quote([(part.table, part.kept) for part in parts], titles["time"], cells["time"])
-        times = in_utc(read_times(cells.pop("time"), titles["time"], quote, keys), devices, quote, keys.timezone)
+        rows = pa.concat_tables([part.rows for part in parts], promote_options="default")
+        devices, has_value = rows["device"].to_numpy(), rows["has_value"].to_numpy()
+        notes += dict.fromkeys(note for part in parts for note in part.notes)
+        gateway_deg = parts[0].table.gateway_deg
+        quote = _quote(parts, titles["time"])
+        clocks = read_times(rows["time"], titles["time"], quote, keys)
+        micros, how, time_notes = in_utc(clocks, devices, quote, keys.timezone)
+    cells = {role: rows[role].fill_null("") for role in titles.keys() - {"id", "time"}}
+    del tables, parts, rows, quote, clocks  # the text is the bulk of the memory
     measures, measure_notes = read_measures(cells, titles, source, keys.signal_column)
-    notes += dict.fromkeys(note for part in parts for note in part.notes)
-    has_value, micros = np.concatenate([part.has_value for part in parts]), times.micros
-    gateway_deg = parts[0].table.gateway_deg
-    del tables, parts, cells, quote  # the text is the bulk of the memory
+    del cells
     if not has_value.all():
         if "frame_counter" in measures:
-            measures["frame_counter"] = closed_up(measures["frame_counter"], has_value, np.lexsort((micros, devices)))
+            measures["frame_counter"] = _closed_up(measures["frame_counter"], has_value, np.lexsort((micros, devices)))
         devices, micros = devices[has_value], micros[has_value]
         measures = {role: values[has_value] for role, values in measures.items()}
     signal = f", signal from {titles['rssi_dbm']}" if "rssi_dbm" in measures else ""
     summary = (
         f"Read {counted(len(devices), 'report')} from {source}: id from {titles['id']}, "
-        f"time from {titles['time']} ({times.description}){signal}."
+        f"time from {titles['time']} ({how}){signal}."
     )
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"The other files of {source} have {len(notes) - _MOST_NOTES:,} more such notes."]
-    reports = gather(
-        source, devices, micros, len(listing.ids), (summary, *notes, *times.notes, *measure_notes), measures
-    )
-    return replace(reports, gateway_deg=gateway_deg)
+    notes = [summary, *notes, *time_notes, *measure_notes]
+    return replace(gather(source, devices, micros, len(listing.ids), tuple(notes), measures), gateway_deg=gateway_deg)
 
 
-def _quote(places: Sequence[tuple[Table, NDArray[np.bool_]]], title: str, texts: pa.ChunkedArray) -> Quote:
-    def quote(index: int) -> str:
-        row = index
-        for table, kept in places:
-            if row < len(rows := np.flatnonzero(kept)):
-                return f"{table.where(int(rows[row]))}: {title} {shown(texts[index].as_py())}"
-            row -= len(rows)
+def _quote(parts: Sequence[_Part], title: str) -> Quote:
+    def quote(index: int | np.intp) -> str:
+        for table, rows, *_ in parts:
+            if index < len(rows):
+                return f"{table.where(rows['row'][index].as_py())}: {title} {shown(rows['time'][index].as_py())}"
+            index -= len(rows)
         raise IndexError(index)
 
     return quote
 
 
-def _parts(table: Table, keys: Activation, roster: Roster) -> Iterator[_Part]:
-    log, problems, clock, layout = Columns(table), Problems(), [], None
+def _parts(table: Table, keys: Activation, roster: Roster, budget: Budget) -> Iterator[_Part]:
+    log, problems, clock, layout = Columns(table, budget), Problems(), [], None
     if not any(log.samples):
         raise Unsuited(f"{table.source} has no reports. Export it again.")
     with problems:
         clock = time_columns(log, keys.time_column)
-    names = {column: name for column, name in enumerate(table.names) if column not in clock}
-    measured = measure_columns(names, keys.signal_column).values()
+    names = ["" if column in clock else name for column, name in enumerate(table.names)]
+    value = keys.value_column or table.value_column
     # One pass over the file serves most logs.
-    log.load([*clock, *id_columns(log, names), *measured, *_readings(log, names)[:1]] or [0])
-    dated = log.filled(clock, np.all)
+    usual = [*clock, *headings.ids(names), *_measured(names, keys.signal_column).values()]
+    log.load([*usual, *([names.index(value)] if value and value in names else _readings(log, names)[:1])] or [0])
+    dated = np.logical_and.reduce([log.filled(column) for column in clock or [min(log.cells)]])
     with problems:
-        layout = find_layout(log, names, keys.id_column, roster, dated)
+        layout = roster.layout(log, names, keys.id_column, dated)
+    is_wide = layout is not None and layout.kind == "columns"
     with problems:
-        if keys.value_column and not (layout and layout.kind == "columns"):
+        if keys.value_column and not is_wide:
             table.named("activation.value_column", keys.value_column)
     if clock:
-        texts, title = time_texts(log, clock, keys.time_format), table.title(clock)
-        for row in [*range(len(dated))[:_EDGE_ROWS], *range(len(dated))[-_EDGE_ROWS:]]:
-            dated[row] &= bool(layout and layout.kind == "rows") or bool(re.search(r"\d", texts[row].as_py()))
+        texts, title = time_texts(log, clock, keys.time_format), table.title(*clock)
+        if not (layout and layout.kind == "rows"):  # where rows have ids, these tell reports from units and totals
+            for row in [*range(len(dated))[:_EDGE_ROWS], *range(len(dated))[-_EDGE_ROWS:]]:
+                dated[row] &= bool(re.search(r"\d", texts[row].as_py()))
+        timed = {"row": pa.array(np.arange(len(dated), dtype=np.int32)), "time": texts}
         if problems and dated.any():
             with problems:
-                read_times(own := texts.filter(dated), title, _quote([(table, dated)], title, own), keys)
+                part = _Part(table, pa.table(timed).filter(dated), {}, ())
+                read_times(part.rows["time"], title, _quote([part], title), keys)
     problems.check()
     assert layout is not None
-    log.load(column for series in layout.series for column in series.columns if layout.kind == "columns")
+    if is_wide:
+        log.load(column for series in layout.series for column, name in enumerate(series.names) if name)
     found = False
-    for series in layout.series:
-        listed_rows, notes = series.devices != UNLISTED, [*table.notes, *layout.notes]
-        if undated := int(np.count_nonzero(listed_rows & ~dated)):
+    for devices, own_names in layout.series:
+        # Where each device has its own columns, a key names what they measure.
+        headed = replace(table, names=own_names) if is_wide else table
+        kept, notes = (devices != UNLISTED) & dated, [*table.notes, *layout.notes]
+        if undated := int(np.count_nonzero((devices != UNLISTED) & ~dated)):
             notes.append(f"Left out {counted(undated, 'row')} of {table.source} with no time in {title}.")
-        kept = listed_rows & dated
-        has_value = _has_value(log, layout, series, kept, keys.value_column, notes)
-        if layout.kind == "columns":
-            kept &= has_value
-        columns = measure_columns(series.columns, keys.signal_column)
-        if keys.signal_column not in (None, "none"):
-            columns["rssi_dbm"] = _stated(table, layout, series, "signal_column", keys.signal_column)[0]
+        if value:
+            readings = headed.named("activation.value_column", value)
+        else:
+            readings = [column for column, own in enumerate(own_names) if own] if is_wide else _readings(log, own_names)
+        if is_wide:
+            kept &= (has_value := log.filled(*readings))
+        else:
+            has_value = _has_value(log, readings, kept, keys.value_column, notes)
+        columns = _measured(own_names, keys.signal_column)
+        if keys.signal_column and keys.signal_column != "none":
+            columns["rssi_dbm"] = headed.named("activation.signal_column", keys.signal_column)[0]
         log.load(columns.values())
-        cells = {"time": texts} | {role: log.cells[column] for role, column in columns.items()}
-        titles = {"id": layout.description, "time": title} | {role: table.title([own]) for role, own in columns.items()}
-        devices = series.devices
-        if not kept.all():
-            devices, has_value = devices[kept], has_value[kept]
-            cells = {role: own.filter(kept) for role, own in cells.items()}
-        found |= bool(has_value.any())
-        yield _Part(table, kept, devices, has_value, cells, titles, notes)
+        measured = {role: log.cells[column] for role, column in columns.items()}
+        rows = pa.table({**timed, "device": devices, "has_value": has_value, **measured})
+        titles = {"id": layout.description, "time": title} | {role: table.title(own) for role, own in columns.items()}
+        budget.reports += int(np.count_nonzero(kept))
+        if budget.reports > limits.MAX_LOG_ROWS:
+            raise budget.refusal(f"{table.source} has too many reports")
+        found |= bool((has_value & kept).any())
+        yield _Part(table, rows if kept.all() else rows.filter(kept), titles, notes)
     if not found:
         raise Unsuited(
             f"{table.source}: {keys.value_column or title} is empty for every listed device, or they have no "
@@ -160,49 +158,92 @@ def _parts(table: Table, keys: Activation, roster: Roster) -> Iterator[_Part]:
         )
 
 
-def _stated(table: Table, layout: Layout, series: Series, key: str, name: str) -> list[int]:
-    """The columns that a key names. Where each device has its own, it names what they measure."""
-    if layout.kind != "columns":
-        return table.named(f"activation.{key}", name)
-    if found := [
-        column for column, own in series.columns.items() if headings.normalized(own) == headings.normalized(name)
-    ]:
-        return found
-    raise InputError(
-        f"{table.source}: activation.{key} = {shown(name)} is none of {table.titles(series.columns)}. "
-        "Give the heading without the device."
-    )
+def _measured(names: Sequence[str], signal_column: str | None) -> dict[str, int]:
+    """The column of each measured field of `Reports`, and of the gateway, where one heading plainly means it."""
+    roles = ["frame_counter"] if signal_column == "none" else [*_PLAUSIBLE, "gateway"]
+    surest = {role: tiers[0] for role in roles if (tiers := headings.tiers(role, names))}
+    return {role: columns[0] for role, columns in surest.items() if len(columns) == 1 or role == "gateway"}
 
 
-def _readings(log: Columns, names: dict[int, str]) -> list[int]:
+def _readings(log: Columns, names: Sequence[str]) -> list[int]:
     """The columns of numbers that a device sends, unlike those that its logger or the network adds."""
-    added = {*id_columns(log, names), *measure_columns(names, None).values()}
-    return [column for column in names if column not in added and log.is_numeric(column) and not log.is_counter(column)]
+    added = {*headings.ids(names), *_measured(names, None).values()}
+    others = (column for column, name in enumerate(names) if name == log.table.names[column] and column not in added)
+    return [column for column in others if log.is_numeric(column) and not log.is_counter(column)]
 
 
 def _has_value(
-    log: Columns, layout: Layout, series: Series, kept: NDArray[np.bool_], stated: str | None, notes: list[str]
+    log: Columns, columns: Sequence[int], kept: NDArray[np.bool_], stated: str | None, notes: list[str]
 ) -> NDArray[np.bool_]:
     """A row with no reading at all is no report: many exports write one for every device and time."""
-    table = log.table
-    if name := stated or table.value_column:
-        columns = _stated(table, layout, series, "value_column", name)
-    else:
-        columns = list(series.columns) if layout.kind == "columns" else _readings(log, series.columns)
-    if not columns or log.filled(columns[:1], np.any).all():
-        return np.ones(len(kept), bool)
-    has_value = log.filled(columns, np.any)
-    if layout.kind == "columns" or not (empty := int(np.count_nonzero(kept & ~has_value))):
+    table, every_row = log.table, np.ones(len(kept), bool)
+    if not columns or log.filled(columns[0]).all():
+        return every_row
+    has_value = log.filled(*columns)
+    if not (empty := int(np.count_nonzero(kept & ~has_value))):
         return has_value
     title = listed((table.names[own] for own in columns), 5, " and ")
     rows = f"{counted(empty, 'row')} of {table.source} in which {title} {'is' if len(columns) == 1 else 'are'} empty"
-    if not name and 2 * empty > kept.sum():  # more likely a value that is sent only now and then, such as a battery's
+    if not (stated or table.value_column) and 2 * empty > kept.sum():  # a value that is seldom sent, as a battery's is
         notes.append(f"Counted {rows} as reports. To leave them out, set activation.value_column.")
-        return np.ones(len(kept), bool)
-    notes.append(f"Left out {rows}." + " To count them, name the time as activation.value_column." * (not stated))
+        return every_row
+    notes.append(f"Left out {rows}." + ("" if stated else " To count them, name the time as activation.value_column."))
     return has_value
 
 
-def _devices(logged: Sequence[str], names: Sequence[str]) -> NDArray[np.int32]:
-    """For the controller, which matches live ids by the rules of a log."""
-    return Names(names).devices(logged)
+def read_measures(
+    cells: dict[str, pa.ChunkedArray], titles: dict[str, str], source: str, signal_column: str | None
+) -> tuple[dict[str, NDArray[Any]], list[str]]:
+    """Those that have a plausible value somewhere. The other values are NaN, or -1 for a counter."""
+    measures, notes = {}, []
+    for role in filter(cells.__contains__, _PLAUSIBLE):
+        low, high, unit = _PLAUSIBLE[role]
+        missing, parts, odd, any_known = np.float32("nan") if unit else np.int64(-1), [], dict[str, None](), False
+        for first in range(0, len(cells[role]), _ROWS_AT_ONCE):  # every row may have a text of its own
+            texts, codes = coded(cells[role][first : first + _ROWS_AT_ONCE])
+            values = _numbers(texts, unit)
+            known = (low < values) & (values < high)
+            odd |= dict.fromkeys(texts[code] for code in np.flatnonzero(~known) if texts[code] not in EMPTY_CELLS)
+            parts.append(np.where(known, values, missing).astype(missing.dtype)[codes])
+            any_known |= bool(known.any())
+        if odd:
+            notes.append(f"These values of {titles[role]} in {source} are not plausible, so unknown: {listed(odd, 3)}.")
+        if any_known:
+            measures[role] = np.concatenate(parts)
+    if signal_column not in (None, "none") and "rssi_dbm" not in measures:
+        raise InputError(
+            f"{source}: activation.signal_column = {shown(signal_column)} gives no signal in dBm, such as -95. "
+            'Choose another column, or "none".'
+        )
+    if "gateway" in cells and (signals := measures.keys() - {"frame_counter"}):
+        gateways, codes = coded(cells["gateway"])
+        if len(gateways) > 1:
+            busiest = int((np.bincount(codes) * [name not in EMPTY_CELLS for name in gateways]).argmax())
+            notes.append(f"The signal is that of gateway {shown(gateways[busiest])}, which heard most reports.")
+            for role in signals:
+                measures[role][codes != busiest] = np.nan
+    return measures, notes
+
+
+def _numbers(texts: list[str], unit: str) -> NDArray[np.float64]:
+    if not unit:  # a counter has no fraction, so 1.234 is above a thousand
+        texts = [text if text.isdecimal() else _THOUSANDS_MARK.sub("", text) for text in texts]
+    try:
+        return pa.array([text or None for text in texts], pa.string()).cast(pa.float64()).to_numpy(False)
+    except pa.ArrowInvalid:
+        return np.array([read_number(text, unit) for text in texts])
+
+
+def _closed_up(counter: NDArray[np.int64], kept: NDArray[np.bool_], order: NDArray[np.intp]) -> NDArray[np.int64]:
+    """The counters as if the rows that are not kept had never been sent, so that a gap still means a loss.
+
+    `order` sorts the rows by device and time.
+    """
+    order = order[counter[order] >= 0]
+    steps = np.diff(counter[order], prepend=2**32)
+    skipped = ~kept[order] & (steps != 0)
+    before = np.cumsum(skipped) - skipped
+    closed = counter.copy()
+    # A fall is a restart, or the next device.
+    closed[order] -= before - np.maximum.accumulate(np.where(steps < 0, before, 0))
+    return closed

@@ -1,19 +1,20 @@
 """A site's maps: terrain and buildings as one grid, and the polygons that a UAV must keep out of."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 
 from aerofresh.errors import InputError
-from aerofresh.io.readers import map_files, terrain
+from aerofresh.io.readers import gis, terrain
+from aerofresh.io.readers.features import read_shapes
+from aerofresh.io.readers.files import MAP_SUFFIXES, Wanted
 from aerofresh.io.readers.footprints import read_buildings
 from aerofresh.io.readers.rasters import Raster, open_raster
-from aerofresh.io.readers.shapes import read_layers
-from aerofresh.limits import MAX_GROUND_CELLS, MAX_KEEP_OUT_CORNERS
+from aerofresh.limits import MAX_GROUND_CELLS, MAX_KEEP_OUT_CORNERS, MAX_MAP_TEXT_BYTES
 from aerofresh.scenario.geodesy import to_degrees
 from aerofresh.scenario.ground import Ground
 from aerofresh.scenario.model import Floats
@@ -23,7 +24,6 @@ from aerofresh.scenario.wording import counted
 _CELL_M = 5.0  # cells are this, doubled or halved
 _SMALL_SITE_M2 = 2_500**2  # up to this area, buildings get cells of half that
 _ELSEWHERE_M = 500_000
-_CHECKED_KEYS = ("type", "features")
 _MOST_CHECKED_PATHS = 500_000
 
 
@@ -66,7 +66,6 @@ def read_ground(
     if keys.buildings_file is None:
         return ground
     building_m, notes = read_buildings(keys, origin_deg, east_m, north_m, antennas, names)
-    _check_feature_types(map_files.local_file(keys.buildings_file, "the buildings file"))
     if ground.cell_m > _CELL_M:
         notes.append(f"The site is so large that its cells are {ground.cell_m:g} m, which miss smaller buildings.")
     return replace(ground, building_m=building_m, notes=(*ground.notes, *notes), cells_per_step=1)
@@ -90,7 +89,7 @@ def _check_antennas(
 ) -> None:
     if len(off := np.flatnonzero(~ground.is_on_map(xy_m))):
         others = f", nor for {counted(len(off) - 1, 'other')}" if len(off) > 1 else ""
-        where = map_files.place(to_degrees(xy_m[off[0]], origin_deg))
+        where = gis.place(to_degrees(xy_m[off[0]], origin_deg))
         raise InputError(
             f"{raster.name} has no height for {names[off[0]]} at {where}"
             f"{others}: that is off the map, or in a large void. {terrain.coverage(raster)} Check the position, or "
@@ -119,7 +118,7 @@ def _check_paths(
         if len(off := np.flatnonzero(~ground.is_on_map(at_m))):
             raise InputError(
                 f"The path from {names[first[off[0]]]} to {names[last[off[0]]]} leaves the map or crosses a large "
-                f"void: {raster.name} has no height at {map_files.place(to_degrees(at_m[off[0]], origin_deg))}. "
+                f"void: {raster.name} has no height at {gis.place(to_degrees(at_m[off[0]], origin_deg))}. "
                 "Give a terrain file that covers the whole site, with its voids filled."
             )
         ahead_m, step_m = xy_m[last] - at_m, np.maximum(room.terrain_at_m(at_m) - ground.cell_m, ground.cell_m / 2)
@@ -128,35 +127,15 @@ def _check_paths(
         first, last, at_m = first[on], last[on], at_m[on] + ahead_m[on] * (step_m[on] / left_m[on])[:, None]
 
 
-def _check_feature_types(path: Path) -> None:
-    """GDAL silently drops a GeoJSON feature whose "type" is misspelt, so the map would lack that building."""
-    if path.suffix.lower() not in (".geojson", ".json"):
-        return
-    try:
-        # A city's coordinates would take gigabytes, so only the keys that are checked are kept.
-        document = json.loads(path.read_bytes(), object_hook=lambda one: {key: one.get(key) for key in _CHECKED_KEYS})
-    except ValueError:  # GDAL reads more than strict JSON
-        return
-    is_collection = isinstance(document, dict) and document.get("type") == "FeatureCollection"
-    for number, feature in enumerate((document.get("features") or []) if is_collection else [], 1):
-        if not isinstance(feature, dict) or feature.get("type") != "Feature":
-            raise InputError(f'Feature {number} of {path} lacks "type": "Feature", spelled exactly so. Correct it.')
-
-
 def read_polygons(path: str | Path, origin_deg: tuple[float, float] | None, crs: str | None = None) -> list[Floats]:
     """The corners of each polygon's outer ring, as (K, 2) metres of the site. The first is not repeated at the end.
 
     Without an origin, the file's numbers are taken as those metres. `crs` serves a file that has no system of its own.
     """
-    path = map_files.local_file(path, "the keep-out file")
-    layers = read_layers(path, "the keep-out file", origin_deg, crs)
-    shapely = map_files.library("shapely")
-    _check_feature_types(path)
-    if unreadable := sum(layer.unreadable for layer in layers):
-        raise InputError(
-            f"{path} has {counted(unreadable, 'feature')} with a missing or malformed shape. Redraw or remove each."
-        )
-    shapes = np.concatenate([np.empty(0, object), *(layer.shapes for layer in layers)])
+    wanted = Wanted("the keep-out file", MAX_MAP_TEXT_BYTES, MAP_SUFFIXES, is_map=True)
+    shapes, *_, left_out = read_shapes(path, wanted, origin_deg, crs)
+    if left_out:
+        raise InputError(f"{path} has {' and '.join(left_out)}. Draw each area in the file itself, or remove these.")
     if shapely.get_num_coordinates(shapes).sum() > MAX_KEEP_OUT_CORNERS:
         raise InputError(f"{path} has more than {MAX_KEEP_OUT_CORNERS:,} corners. Cut it down to the site.")
     # An outline drawn as a line that ends where it began is an area too.

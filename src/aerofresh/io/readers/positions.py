@@ -9,9 +9,8 @@ import numpy as np
 
 from aerofresh.errors import InputError
 from aerofresh.io.readers import headings
-from aerofresh.io.readers.cells import OTHER_UNITS, Cells
-from aerofresh.io.readers.problems import Problems
-from aerofresh.io.readers.table import EMPTY_CELLS, Table, first_true, plain_characters
+from aerofresh.io.readers.cells import OTHER_UNITS, Cells, plain_characters
+from aerofresh.io.readers.table import EMPTY_CELLS, Problems, Table
 from aerofresh.scenario.model import Floats
 from aerofresh.scenario.schema import MAX_COORDINATE, Devices
 from aerofresh.scenario.wording import listed, shown
@@ -31,7 +30,7 @@ _LONGEST_CELL = 100
 _KINDS = (("latitude", "longitude"), ("x", "y"), ("coordinates",))
 _LETTERS = {"latitude": "NS", "longitude": "EWO"}
 _LIMITS = {"latitude": 90, "longitude": 180}
-_FEET = re.compile("(us)?(ft|feet)")
+_FEET, _METRES = "(us)?(ft|feet)", "m|met(re|er)s"
 
 
 class Angle(NamedTuple):
@@ -93,7 +92,9 @@ def position_columns(table: Table, keys: Devices) -> dict[str, int]:
             columns, problems = {}, Problems()
             for role in kind:
                 with problems:
-                    columns[role] = _column(table, role, stated.get(role))
+                    key = f"devices.{role}_column"
+                    found = table.named(key, stated[role]) if role in stated else headings.tiers(role, table.names)[0]
+                    columns[role] = table.only(f"the {role}", found, key)
             problems.check()
             return columns
     raise table.lacking(
@@ -103,19 +104,9 @@ def position_columns(table: Table, keys: Devices) -> dict[str, int]:
     )
 
 
-def _column(table: Table, role: str, name: str | None) -> int:
-    key = f"devices.{role}_column"
-    if name:
-        return table.one_named(key, name)
-    surest = headings.tiers(role, table.names)[0]
-    if len(surest) > 1:
-        raise table.ambiguous(f"the {role}", surest, key)
-    return surest[0]
-
-
 def read_positions(cells: Cells, columns: dict[str, int], keys: Devices) -> Positions:
     table = cells.table
-    read_from = ", ".join(f"{role} from {table.title([column])}" for role, column in columns.items())
+    read_from = ", ".join(f"{role} from {table.title(column)}" for role, column in columns.items())
     _check_units(cells, columns, (keys.crs or table.crs) if "x" in columns else None)
     if "x" in columns:
         return _planar(cells, columns, keys, read_from)
@@ -135,22 +126,17 @@ def read_positions(cells: Cells, columns: dict[str, int], keys: Devices) -> Posi
 
 def _check_units(cells: Cells, columns: dict[str, int], crs: str | None) -> None:
     """A unit in a heading, or in the row under it, must be that of the coordinate system."""
-    in_feet = False
+    unit = _METRES
     if crs:
         from aerofresh.scenario.geodesy import is_in_feet
 
-        in_feet = is_in_feet(crs)
+        unit = _FEET if is_in_feet(crs) else _METRES
     for column in columns.values():
         for word in headings.words(f"{cells.table.names[column]} {cells.units.get(column, '')}")[1:]:
-            if re.fullmatch(OTHER_UNITS, word) and not (in_feet and _FEET.fullmatch(word)):
+            if re.fullmatch(f"{OTHER_UNITS}|{_METRES}", word) and not re.fullmatch(unit, word):
                 raise InputError(
-                    f"{cells.table.source}: {cells.table.title([column])} is in {word}, but positions must be in "
-                    "metres or degrees. Convert the column, or name a projected system in that unit with devices.crs."
-                )
-            if in_feet and word in ("m", "metres", "meters"):
-                raise InputError(
-                    f"{cells.table.source}: {cells.table.title([column])} is in metres, but {shown(crs)} is in feet. "
-                    "Check devices.crs."
+                    f"{cells.table.source}: {cells.table.title(column)} is in {word}, but positions are read in "
+                    f"{'feet' if unit == _FEET else 'metres or degrees'}. Convert it, or check devices.crs."
                 )
 
 
@@ -161,12 +147,10 @@ def _planar(cells: Cells, columns: dict[str, int], keys: Devices, read_from: str
         from aerofresh.scenario.geodesy import unproject
 
         lat_lon = unproject(points, crs)
-        if (row := first_true(np.isinf(lat_lon).any(axis=1) & ~np.isnan(points).any(axis=1))) is not None:
-            raise InputError(
-                f"{cells.where(row)}: {points[row].tolist()} lies outside {shown(crs)}. Check devices.crs."
-            )
+        outside = np.isinf(lat_lon).any(axis=1) & ~np.isnan(points).any(axis=1)
+        cells.refuse(outside, columns["x"], f"and its y lie outside {shown(crs)}. Check devices.crs.")
         return Positions(np.where(np.isinf(lat_lon), np.nan, lat_lon), True, crs, f"{read_from} (in {listed([crs])})")
-    x_name, y_name = (table.title([column]) for column in columns.values())
+    x_name, y_name = (table.title(column) for column in columns.values())
     if not keys.x_column and not headings.normalized(x_name).endswith("m") and _could_be_degrees(points):
         raise InputError(
             f"{table.source}: {x_name} and {y_name} could be degrees or metres. Set devices.longitude_column = "
@@ -228,23 +212,19 @@ def _degrees(cells: Cells, column: int, role: str, angles: Sequence[Angle], keys
     words = headings.words(cells.table.names[column])
     heading_letter = words[-1][0].upper() if words and words[-1] in ("s", "south", "w", "west") else ""
     letters = {angle.letter for angle in angles}
-    negative = "SWO" if "O" in letters and _o_is_west(cells, column, letters, keys) else "SW"
-    degrees, misfits = np.full(len(angles), np.nan), np.zeros(len(angles), bool)
-    for row, angle in enumerate(angles):
-        if role == "longitude" and not angle.letter and 180 < angle.degrees <= 360:
-            angle = Angle(angle.degrees - 360, "")
-        letter = angle.letter or heading_letter
-        if _fits(angle, role):
-            degrees[row] = -abs(angle.degrees) if letter and letter in negative else angle.degrees
-        else:
-            misfits[row] = True
+    negative = set("SWO" if "O" in letters and _o_is_west(cells, column, letters, keys) else "SW")
+    degrees = np.array([angle.degrees for angle in angles])
+    if role == "longitude":  # some files count it from 0 to 360
+        degrees[(degrees > 180) & (degrees <= 360) & [not angle.letter for angle in angles]] -= 360
+    misfits = np.array([not _fits(Angle(own, angle.letter), role) for own, angle in zip(degrees, angles, strict=True)])
+    is_negative = [(angle.letter or heading_letter) in negative for angle in angles]
     first = angles[int(misfits.argmax())]
     fault = f"is outside -{_LIMITS[role]}..{_LIMITS[role]}" if first.letter in _LETTERS[role] else f"is no {role}"
     hint = "Are latitude and longitude swapped?"
     if abs(first.degrees) > 360:
         hint = "Is a decimal mark missing? For projected coordinates, set devices.x_column, y_column and crs."
     cells.refuse(misfits, column, f"{fault}. {hint}")
-    return degrees
+    return np.where(misfits, np.nan, np.where(is_negative, -abs(degrees), degrees))
 
 
 def _o_is_west(cells: Cells, column: int, letters: set[str], keys: Devices) -> bool:
@@ -256,6 +236,6 @@ def _o_is_west(cells: Cells, column: int, letters: set[str], keys: Devices) -> b
     if {"longitud", "longitudine"}.intersection(headings.words(cells.table.names[column])):
         return True
     raise InputError(
-        f"{cells.table.source}: the O in {cells.table.title([column])} is west in Spanish and French, and east in "
+        f"{cells.table.source}: the O in {cells.table.title(column)} is west in Spanish and French, and east in "
         'German and Dutch. Set devices.letter_o = "west" or "east".'
     )

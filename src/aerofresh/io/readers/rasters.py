@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from pyproj import CRS
 
 from aerofresh.errors import InputError
-from aerofresh.io.files import check_readable
-from aerofresh.io.readers import map_files
-from aerofresh.io.readers.map_files import METRES_PER
+from aerofresh.io.readers import gis
+from aerofresh.io.readers.files import Wanted, files_in, head_of
+from aerofresh.io.readers.gis import METRES_PER
+from aerofresh.limits import MAX_MAP_TEXT_BYTES
 from aerofresh.scenario.model import Floats
 from aerofresh.scenario.schema import GroundKeys
 from aerofresh.scenario.wording import listed, shown
@@ -50,16 +51,23 @@ def open_raster(keys: GroundKeys) -> Iterator[Raster]:
     if keys.terrain_file.startswith("builtin:"):
         yield _builtin(keys.terrain_file)
         return
-    path = map_files.local_file(keys.terrain_file, "the terrain file")
-    if not path.is_dir():  # an ArcInfo grid is a folder
-        check_readable(path, "the terrain file", map_files.ANY_SIZE)
-    rasterio = map_files.library("rasterio")
-    with rasterio.Env(GDAL_CACHEMAX=64_000_000, **map_files.OFFLINE) as gdal, warnings.catch_warnings():
+    wanted = Wanted("the terrain file", MAX_MAP_TEXT_BYTES, _RASTER_SUFFIXES, is_map=True)
+    path = gis.local_file(keys.terrain_file, wanted.what)
+    with ExitStack() as stack:
+        # An ArcInfo grid is a folder.
+        found = [path] if (path / "hdr.adf").is_file() else stack.enter_context(files_in(path, wanted))
+        if len(found) > 1:
+            raise InputError(
+                f"{path} holds several rasters, {listed(own.name for own in found)}. Give one file, or a mosaic made "
+                "with gdalbuildvrt."
+            )
+        rasterio = gis.library("rasterio")
+        gdal = stack.enter_context(rasterio.Env(GDAL_CACHEMAX=64_000_000, **gis.OFFLINE))
+        stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         drivers = [driver for driver in gdal.drivers() if driver not in _INDIRECT_DRIVERS]
         try:
-            with _open(path, drivers) as dataset:
-                yield _described(dataset, path, keys)
+            yield _described(stack.enter_context(_open(found[0], drivers)), path, keys)
         except rasterio.errors.RasterioError as error:
             raise InputError(
                 f"Cannot read {path} as a raster of heights: {str(error.__cause__ or error).rstrip('.')}. "
@@ -84,21 +92,10 @@ def _builtin(name: str) -> Raster:
 
 
 def _open(path: Path, drivers: list[str], depth: int = 0) -> Any:
-    rasterio = map_files.library("rasterio")
-    if path.is_file() and b"<VRTDataset" in map_files.head(path):
-        _check_sources(path, drivers, depth)
-        return rasterio.io.DatasetReader(path, driver=["VRT"])
-    if path.suffix.lower() != ".zip":
-        return rasterio.io.DatasetReader(f"/vsigzip/{path}" if path.suffix.lower() == ".gz" else path, driver=drivers)
-    found = [member for member in map_files.zip_members(path) if member.lower().endswith(_RASTER_SUFFIXES)]
-    if len(found) != 1:
-        held = f"several rasters, {listed(Path(member).name for member in found)}" if found else "no raster"
-        raise InputError(f"{path} holds {held}. Unpack it, and give one file, or a mosaic made with gdalbuildvrt.")
-    return rasterio.io.DatasetReader(found[0], driver=drivers)
-
-
-def _check_sources(path: Path, drivers: list[str], depth: int) -> None:
     """Every source of a mosaic must be a raster on this computer."""
+    reader = gis.library("rasterio").io.DatasetReader
+    if path.is_dir() or b"<VRTDataset" not in head_of(path):
+        return reader(path, driver=drivers)
     try:
         elements = list(ElementTree.parse(path).iter())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
@@ -111,8 +108,9 @@ def _check_sources(path: Path, drivers: list[str], depth: int) -> None:
             source = (path.parent if element.get("relativeToVRT") == "1" else Path.cwd()) / name
             if "://" in name or not source.is_file():
                 raise InputError(f"{path} refers to {shown(name)}, which is not a local file. Download or unpack it.")
-            if not map_files.head(source).startswith((b"II", b"MM")):  # a country has too many TIFFs to open each
+            if not head_of(source).startswith((b"II", b"MM")):  # a country has too many TIFFs to open each
                 _open(source, drivers, depth + 1).close()
+    return reader(path, driver=["VRT"])
 
 
 def _described(dataset: Any, path: Path, keys: GroundKeys) -> Raster:
@@ -131,12 +129,7 @@ def _described(dataset: Any, path: Path, keys: GroundKeys) -> Raster:
             f"{path} holds only values from 0 to 255, like a picture of shaded relief. Download the elevation model "
             '(DEM), or set ground.terrain_unit = "m" if these are heights.'
         )
-    crs = map_files.system_of(path, dataset.crs.to_wkt() if dataset.crs else None, keys.crs)
-    if crs.is_geographic and min(abs(dataset.bounds.bottom), abs(dataset.bounds.top)) > 360:
-        raise InputError(
-            f"{path} has coordinates such as ({dataset.bounds.left:.7g}, {dataset.bounds.bottom:.7g}), which are not "
-            f'the degrees of {crs.name}. Give it the system that it was made in, as in ground.crs = "EPSG:32611".'
-        )
+    crs = gis.system_of(path, dataset.crs.to_wkt() if dataset.crs else None, keys.crs, dataset.bounds)
     unit = keys.terrain_unit or _unit(path, crs, dataset.units[0])
 
     def read_m(rows: slice, columns: slice) -> NDArray[np.float32]:

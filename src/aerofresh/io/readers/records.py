@@ -1,208 +1,213 @@
-"""JSON: uplink events of The Things Stack v3 or ChirpStack v4, or plain records, one a line or in an array."""
+"""JSON as a table: plain records, or the uplink events of The Things Stack v3 and ChirpStack v4."""
 
-import json
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from aerofresh import limits
 from aerofresh.errors import InputError
-from aerofresh.io.readers.features import read_geojson
-from aerofresh.io.readers.headings import normalized
-from aerofresh.io.readers.problems import Unsuited
-from aerofresh.io.readers.table import Row, Table, Wanted, cell_text, encoding_of, open_text
-from aerofresh.scenario.wording import counted, shown
+from aerofresh.io.readers.cells import read_number
+from aerofresh.io.readers.files import Wanted, encoding_of, files_in, format_of, json_objects, too_deep
+from aerofresh.io.readers.headings import normalized, roles_named
+from aerofresh.io.readers.table import Record, Table, Unsuited, cell_text, records_table
+from aerofresh.scenario.keys import Keys
+from aerofresh.scenario.wording import counted
 
-Record = tuple[str, Mapping[str, Any], Path]  # its place, the object, and its file
+Event = Mapping[str, Any]
 
-# An array is read one element at a time, like lines, so that a large export is never all in memory as objects.
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
-
-_UPLINK_COLUMNS = ("device_id", "dev_eui", "device_name", "time", "latitude", "longitude")
-_MEASURED_COLUMNS = ("rssi", "snr", "f_cnt")
-_PAYLOAD_COLUMN, _PAYLOAD_FIELDS = "payload", ("f_port", "frm_payload", "decoded_payload", "fPort", "data", "object")
-_THINGS_STACK_FIELDS = (
-    *("end_device_ids.device_id", "end_device_ids.dev_eui", "", "received_at"),
-    *("uplink_message.locations.user.latitude", "uplink_message.locations.user.longitude"),
-)
+# Where each server puts a value: The Things Stack first, then ChirpStack.
+_IDENTITY = {
+    "device_id": ("end_device_ids.device_id", "deviceInfo.devEui"),
+    "dev_eui": ("end_device_ids.dev_eui",),
+    "device_name": ("deviceInfo.deviceName",),
+    "time": ("received_at", "time"),
+}
+_RECEPTIONS = ("uplink_message.rx_metadata", "rxInfo")
+_COUNTER = ("uplink_message.f_cnt", "fCnt")
+_FREQUENCY_HZ = ("uplink_message.settings.frequency", "txInfo.frequency")
+_SPREADING = ("uplink_message.settings.data_rate.lora.spreading_factor", "txInfo.modulation.lora.spreadingFactor")
+_PAYLOAD = ("uplink_message.frm_payload", "data")  # in base 64
+_HAS_PAYLOAD = (*_PAYLOAD, "uplink_message.f_port", "fPort", "uplink_message.decoded_payload", "object")
 # Gateways of other networks all reach The Things Stack under the one id of its Packet Broker.
-_GATEWAY_FIELDS = ("packet_broker.forwarder_gateway_id", "gatewayId", "gateway_ids.gateway_id", "location")
-_CHIRPSTACK_FIELDS = ("deviceInfo.devEui", "", "deviceInfo.deviceName", "time", "", "")
-_CHIRPSTACK_UPLINK_ONLY = {"rxInfo", "fCnt", "fPort", "dr", "data"}
+_GATEWAY = ("packet_broker.forwarder_gateway_id", "gateway_ids.gateway_id", "gatewayId", "location")
+_COLUMNS = (*_IDENTITY, "latitude", "longitude", "payload", "rssi", "snr", "f_cnt")
+
+
+class LoggedRadio(NamedTuple):
+    """The most common of each value."""
+
+    keys: Keys
+    gateway_deg: tuple[float, float] | None  # the latitude and longitude of the gateway that heard most uplinks
+    varying: list[str]  # the keys of [lorawan] on which the uplinks differ
+
+
+class _Records:
+    """The records of some JSON files. A first pass sums up what they hold, so that none need stay in memory."""
+
+    def __init__(self, paths: Sequence[Path], wanted: Wanted) -> None:
+        self._encodings = {path: encoding_of(path, wanted)[0] for path in paths}
+        self.count = self.events = self.uplinks = 0
+        self.names: dict[str, None] = {}  # of the values in plain records
+        self.has_payloads = self.has_counters = False
+        self.radio: defaultdict[str, Counter[Any]] = defaultdict(Counter)
+        heard, positions = Counter[str](), {}
+        for _, record, path in self:
+            self.count += 1
+            if _is_event(record):
+                self.events += 1
+            elif len(self.names) < limits.MAX_COLUMNS:
+                self.names |= dict.fromkeys(_flat(record, path))
+            if _is_uplink(record):
+                self.uplinks += 1
+                self.has_payloads |= bool(_field(record, *_HAS_PAYLOAD))
+                self.has_counters |= bool(_field(record, *_COUNTER))
+                for key, value in _radio_keys(record):
+                    self.radio[key][value] += 1
+                for gateway, reception in _receptions(record).items():
+                    heard[gateway] += 1
+                    north, east = (_number(reception, f"location.{own}") for own in ("latitude", "longitude"))
+                    if (north or east) and abs(north) <= 90 and abs(east) <= 180:
+                        positions[gateway] = north, east
+        # The gateway that heard most uplinks stands for the base station.
+        self.gateway = max(heard, key=heard.__getitem__, default="")
+        self.gateway_deg = positions.get(self.gateway)
+
+    def __iter__(self) -> Iterator[tuple[str, Event, Path]]:
+        """Each record after its place in a message, and with its file."""
+        for path, encoding in self._encodings.items():
+            of_file = f" of {path.name}" if len(self._encodings) > 1 else ""
+            objects = json_objects(path, encoding, limits.MAX_JSON_RECORD_BYTES)
+            for number, record in enumerate((own for one in objects for own in _unwrapped(one)), 1):
+                yield f"{number}{of_file}", record, path
+
+    def uplink_rows(self, extra: Sequence[str]) -> Iterator[Record]:
+        for place, event, _ in self:
+            if _is_uplink(event):
+                reception, counter = _receptions(event).get(self.gateway), _field(event, *_COUNTER)
+                values = {
+                    "payload": "yes" if _field(event, *_HAS_PAYLOAD) else None,
+                    "rssi": _field(reception, "rssi", "channel_rssi"),
+                    "snr": _field(reception, "snr"),
+                    "f_cnt": 0 if counter is None and self.has_counters else counter,  # both servers leave out a 0
+                    **{axis: _field(_location(event), axis) for axis in ("latitude", "longitude")},
+                    **{name: _field(event, *_IDENTITY.get(name, [name])) for name in (*_IDENTITY, *extra)},
+                }
+                yield place, values
 
 
 def read_records(source: str, paths: Sequence[Path], wanted: Wanted) -> Table:
-    records = (record for path in paths for record in _records(path, wanted, named=len(paths) > 1))
-    first = next(records, None)
-    if first is None:
+    records = _Records(paths, wanted)
+    if not records.count:
         raise Unsuited(f"{source} holds no records. Export it again.")
-    if first[1].get("type") in ("FeatureCollection", "Feature"):
-        return read_geojson(source, [record for _, record, _ in chain([first], records)])
-    uplinks: list[Row] = []
-    others: list[Record] = []
-    events, gateways = 0, Gateways()
-    extra = [name for name in wanted.stated if name not in (*_UPLINK_COLUMNS, _PAYLOAD_COLUMN, *_MEASURED_COLUMNS)]
-    for place, record, path in chain([first], records):
-        event = _unwrapped(record)
-        if "end_device_ids" not in event and "deviceInfo" not in event:
-            others.append((place, event, path))
-            continue
-        events += 1
-        if fields := _uplink_fields(event):
-            cells = [cell_text(field_at(event, field)) for field in (*fields, *extra)]
-            uplinks.append((place, [*cells, "yes" * any(map(_message(event).get, _PAYLOAD_FIELDS))]))
-            gateways.add(event)
-    if not events:
-        return _plain_table(source, others)
-    if not uplinks:
+    if not records.events:  # with several files, each may be one device's
+        return records_table(
+            source,
+            {**records.names, "file": None} if len(paths) > 1 else records.names,
+            lambda: ((place, {"file": path.stem, **_flat(record, path)}) for place, record, path in records),
+            row_word="record",
+            captions=[paths[0].stem] if len(paths) == 1 else [],
+        )
+    if not records.uplinks:
         raise InputError(f"{source} has no uplinks, only other events such as joins. Export the uplink messages.")
-    left_out = events + len(others) - len(uplinks)
-    notes = [f"Left out {counted(left_out, 'event')} of {source}: only an uplink is a report, not a join or a status."]
-    rows = [(place, [*cells, *own]) for (place, cells), own in zip(uplinks, gateways.measured(), strict=True)]
-    return Table(
+    extra, notes = [name for name in wanted.stated if name not in _COLUMNS], []
+    if others := records.count - records.uplinks:
+        notes = [f"Left out {counted(others, 'event')} of {source}: only uplinks are reports, not joins or statuses."]
+    return records_table(
         source,
-        [*_UPLINK_COLUMNS, *extra, _PAYLOAD_COLUMN, *_MEASURED_COLUMNS],
-        lambda: rows,
-        "record",
-        notes if left_out else [],
+        [*_COLUMNS, *extra],
+        lambda: records.uplink_rows(extra),
+        row_word="record",
+        notes=notes,
         # An uplink with no payload only manages the link. An export may also have left out every payload.
-        value_column=_PAYLOAD_COLUMN if any(cells[-1] for _, cells in uplinks) else None,
-        gateway_deg=gateways.position_deg(),
+        value_column="payload" if records.has_payloads else None,
+        gateway_deg=records.gateway_deg,
     )
 
 
-def _message(event: Mapping[str, Any]) -> Mapping[str, Any]:
-    return event["uplink_message"] if isinstance(event.get("uplink_message"), dict) else event
+def read_radio(path: Path, encoding: str | None = None) -> LoggedRadio:
+    """What a log tells of the radio and the gateway. It has no keys unless the log is one of uplink events."""
+    wanted = Wanted("the log (activation.file)", limits.MAX_LOG_BYTES, section="activation", encoding=encoding)
+    with files_in(path, wanted) as paths:
+        records = _Records([own for own in paths if format_of(own) == "json"], wanted)
+    keys = {key: seen.most_common(1)[0][0] for key, seen in records.radio.items()}
+    varying = [key for key, seen in records.radio.items() if len(seen) > 1 and key.startswith("lorawan.")]
+    return LoggedRadio(keys, records.gateway_deg, varying)
 
 
-class Gateways:
-    """Which gateway heard each uplink, and how well. The one that heard most of them stands for the base station."""
-
-    def __init__(self) -> None:
-        self._signals: list[dict[str, tuple[Any, Any]]] = []
-        self._counters: list[Any] = []
-        self._positions: dict[str, tuple[float, float]] = {}
-
-    def add(self, event: Mapping[str, Any]) -> None:
-        message = _message(event)
-        receptions, signals = message.get("rx_metadata") or message.get("rxInfo"), {}
-        for own in receptions if isinstance(receptions, list) else ():
-            if isinstance(own, dict):
-                ids = (field_at(own, path) for path in _GATEWAY_FIELDS)
-                name = normalized(str(next(filter(None, ids), "")))
-                signals[name] = own.get("rssi", own.get("channel_rssi")), own.get("snr")
-                match own.get("location"):
-                    case {"latitude": float(north) | int(north), "longitude": float(east) | int(east)}:
-                        if (north or east) and abs(north) <= 90 and abs(east) <= 180:
-                            self._positions[name] = north, east
-        self._signals.append(signals)
-        self._counters.append(message.get("f_cnt", message.get("fCnt")))
-
-    def _busiest(self) -> str:
-        heard = Counter(chain.from_iterable(self._signals))
-        return max(heard, key=heard.__getitem__, default="")
-
-    def position_deg(self) -> tuple[float, float] | None:
-        return self._positions.get(self._busiest())
-
-    def measured(self) -> Iterator[Sequence[str]]:
-        """The cells of _MEASURED_COLUMNS for each uplink. Both servers leave out a counter that is 0."""
-        busiest, omitted = self._busiest(), 0 if any(self._counters) else None
-        for signals, counter in zip(self._signals, self._counters, strict=True):
-            yield [
-                *map(cell_text, signals.get(busiest, (None, None))),
-                cell_text(omitted if counter is None else counter),
-            ]
+def uplink_cells(event: Event) -> dict[str, str] | None:
+    """An event's ids and time, as a log of such events has them. None unless it is an uplink."""
+    return {name: cell_text(_field(event, *paths)) for name, paths in _IDENTITY.items()} if _is_uplink(event) else None
 
 
-def uplink_events(paths: Iterable[Path], wanted: Wanted) -> Iterator[Mapping[str, Any]]:
-    events = (_unwrapped(record) for path in paths for _, record, _ in _records(path, wanted, named=False))
-    return filter(_uplink_fields, events)
-
-
-def _records(path: Path, wanted: Wanted, *, named: bool) -> Iterator[Record]:
-    with open_text(path, encoding_of(path, wanted)[0]) as stream:
-        text = stream.read()
-    decoder, end, number = json.JSONDecoder(), 0, 0
-    while (start := _BETWEEN_RECORDS.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        number += 1
-        try:
-            record, end = decoder.raw_decode(text, start)
-        except RecursionError:
-            raise _too_deep(path.name) from None
-        except ValueError as error:
-            raise InputError(f"{path.name} is not valid JSON: {error}. Correct or remove that record.") from None
-        if not isinstance(record, dict):
-            raise InputError(f"{path.name}, record {number}: {shown(record)} is not a JSON object. Export it again.")
-        suffix = f" of {path.name}" if named else ""
-        # An API wraps its list of records in an object.
-        batch = next(iter(record.values())) if len(record) == 1 else record.get("result", record.get("feeds"))
-        if isinstance(batch, list) and all(isinstance(item, dict) for item in batch):
-            yield from ((f"{number}.{index}{suffix}", item, path) for index, item in enumerate(batch, 1))
-        else:
-            yield f"{number}{suffix}", record, path
-
-
-def _too_deep(source: str) -> InputError:
-    return InputError(f"{source} nests values more than {limits.MAX_NESTING} deep. Export it as plain records.")
-
-
-def _unwrapped(record: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The Things Stack wraps a message in `result` when it was stored, and in `data` in an event stream."""
+def _unwrapped(record: Event) -> Iterator[Event]:
+    """The Things Stack wraps each message, and an API wraps its list of records in an object with no id or time."""
     match record:
-        case {"result": {"name": "as.up.data.forward", "data": dict(message)}} | {"result": dict(message)}:
-            return message
-        case {"name": "as.up.data.forward", "data": dict(message)}:
-            return message
-    return record
+        case {"result": dict(inner)} | {"name": "as.up.data.forward", "data": dict(inner)}:
+            yield from _unwrapped(inner)
+            return
+    lists = [own for own in record.values() if isinstance(own, list) and all(isinstance(item, dict) for item in own)]
+    if len(lists) != 1 or _is_event(record) or (len(record) > 1 and roles_named([*record], ("id", "time"), ())):
+        yield record
+    else:
+        yield from (inner for item in lists[0] for inner in _unwrapped(item))
 
 
-def _uplink_fields(event: Mapping[str, Any]) -> Sequence[str] | None:
-    if "uplink_message" in event and not event.get("simulated"):
-        places = _message(event).get("locations")
-        if isinstance(places, dict) and places and "user" not in places:  # a tracker's own fix, or a solver's
-            origin = "frm-payload" if "frm-payload" in places else next(iter(places))
-            return [path.replace(".user.", f".{origin}.") for path in _THINGS_STACK_FIELDS]
-        return _THINGS_STACK_FIELDS
-    if "deviceInfo" in event and not _CHIRPSTACK_UPLINK_ONLY.isdisjoint(event):
-        return _CHIRPSTACK_FIELDS
+def _flat(record: Event, path: Path, prefix: str = "", depth: int = 0) -> dict[str, Any]:
+    """The values of nested objects, by names such as `position.lat`."""
+    if depth > limits.MAX_NESTING:
+        raise too_deep(path.name)
+    flat: dict[str, Any] = {}
+    for name, value in record.items():
+        flat |= _flat(value, path, f"{prefix}{name}.", depth + 1) if isinstance(value, dict) else {prefix + name: value}
+    return flat
+
+
+def _field(record: Any, *paths: str) -> Any:
+    """The value at the first of these dotted paths that has one."""
+    for path in paths:
+        value = record
+        for name in path.split("."):
+            value = value.get(name) if isinstance(value, dict) else None
+        if value is not None and value != "":
+            return value
     return None
 
 
-def field_at(value: Any, path: str) -> Any:
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+def _number(record: Any, *paths: str) -> float:
+    return read_number(cell_text(_field(record, *paths)))
 
 
-def _plain_table(source: str, records: Sequence[Record]) -> Table:
-    flat = [(place, dict(_leaves(source, record, ()))) for place, record, _ in records]
-    stems = [path.stem for *_, path in records]
-    if len(set(stems)) > 1:  # each file may be one device's
-        flat = [(place, {**own, "file": stem}) for (place, own), stem in zip(flat, stems, strict=True)]
-    names = list(dict.fromkeys(name for _, record in flat for name in record))[: limits.MAX_COLUMNS]
-
-    def rows() -> Iterator[Row]:
-        return ((place, [own.get(name, "") for name in names]) for place, own in flat)
-
-    return Table(source, names, rows, "record", captions=stems[:1] * (len(set(stems)) == 1))
+def _is_event(record: Event) -> bool:
+    return "end_device_ids" in record or "deviceInfo" in record
 
 
-def _leaves(source: str, record: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    if len(path) > limits.MAX_NESTING:
-        raise _too_deep(source)
-    for name, value in record.items():
-        if isinstance(value, dict):
-            yield from _leaves(source, value, (*path, name))
-        else:
-            yield ".".join((*path, name)), cell_text(value)
+def _is_uplink(event: Event) -> bool:
+    if "deviceInfo" in event:
+        return not {"rxInfo", "fCnt", "fPort", "dr", "data"}.isdisjoint(event)
+    return "uplink_message" in event and not event.get("simulated")
 
 
-def uplink_cells(event: Mapping[str, Any]) -> dict[str, str] | None:
-    """One event's cells by column, as a log of such events has them. None unless it is an uplink."""
-    if (fields := _uplink_fields(event)) is None:
-        return None
-    return {column: cell_text(field_at(event, path)) for column, path in zip(_UPLINK_COLUMNS, fields, strict=True)}
+def _receptions(event: Event) -> dict[str, Any]:
+    """By gateway."""
+    found = _field(event, *_RECEPTIONS)
+    return {normalized(str(_field(own, *_GATEWAY) or "")): own for own in found} if isinstance(found, list) else {}
+
+
+def _location(event: Event) -> Any:
+    """The device's: as its owner has set it, or else a tracker's own fix, or else a solver's."""
+    found = _field(event, "uplink_message.locations")
+    return _field(found, "user", "frm-payload", *found) if isinstance(found, dict) else None
+
+
+def _radio_keys(event: Event) -> Iterator[tuple[str, Any]]:
+    """Those that are there and make sense: a server leaves out whatever it does not know."""
+    if 1e7 <= (frequency_hz := _number(event, *_FREQUENCY_HZ)) <= 1e10:
+        yield "channel.frequency_mhz", round(frequency_hz / 1e6, 1)
+    if (spreading_factor := _number(event, *_SPREADING)) in range(7, 13):
+        yield "lorawan.spreading_factor", int(spreading_factor)
+    payload = _field(event, *_PAYLOAD)
+    if isinstance(payload, str) and 0 < (size := len(payload.rstrip("=")) * 3 // 4) <= limits.MAX_LORAWAN_PAYLOAD_BYTES:
+        yield "lorawan.payload_bytes", size
+    if (device_class := _field(event, "deviceInfo.deviceClassEnabled")) in ("CLASS_A", "CLASS_B", "CLASS_C"):
+        yield "lorawan.device_class", device_class[-1]

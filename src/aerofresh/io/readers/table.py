@@ -1,56 +1,60 @@
-"""The table of text cells that every format is read into, and the decoding that all formats share."""
+"""The table of text cells that every format is read into, and the problems that are found in it."""
 
-import codecs
 import reprlib
 import unicodedata
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple
 
-import numpy as np
-from charset_normalizer import from_bytes
-
+from aerofresh import limits
 from aerofresh.errors import InputError
 from aerofresh.io.readers.headings import normalized
-from aerofresh.io.readers.problems import Unsuited
 from aerofresh.scenario.wording import listed, shown
 
 Row = tuple[int | str, Sequence[str]]  # where it stands in its file, and its cells
+Record = tuple[int | str, Mapping[str, Any]]  # the same, with values by the column's name
 
-JOIN = " + "  # between the columns that make up one id or one time
 EMPTY_CELLS = frozenset(
     spelling
     for word in ("", "NA", "N/A", "#N/A", "NaN", "Null", "None", "Undefined", "-")
     for spelling in (word, word.lower(), word.upper())
 )
-_MINUS_SIGNS = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}", "-"))
-
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
-_SAMPLE_BYTES = 8_000_000
+_MOST_PROBLEMS = 8
 
 
-class NumberCell(str):
-    """A cell that its file stores as a number, so that its point is a decimal point."""
+class Unsuited(InputError):
+    """A file that does not hold what is wanted at all. In a folder, it is left out."""
 
 
-class Wanted(NamedTuple):
-    """What a reader looks for, by which the header and the sheet are told from titles and notes."""
-
-    section: str
-    roles: Sequence[str]
-    stated: Sequence[str]  # column names that the scenario gives
-    sheet: str | None
-    encoding: str | None
-    max_bytes: int
+class TooLarge(InputError):
+    """Input past a limit. Reading stops at once, with no search for other problems."""
 
 
-@dataclass(frozen=True)
-class Delimited:
-    """How a delimited file is laid out, for a reader faster than Python's."""
+class Problems(list[InputError]):
+    """`with problems:` keeps an InputError and goes on after the block. `check` raises all of them as one."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, InputError) or isinstance(error, TooLarge):
+            return False
+        self.append(error.with_traceback(None))  # a traceback would keep the file's cells in memory
+        return True
+
+    def check(self) -> None:
+        if len(self) == 1:
+            raise self[0]
+        if self:
+            numbered = " ".join(f"({number}) {error}" for number, error in enumerate(self[:_MOST_PROBLEMS], 1))
+            kind = Unsuited if any(isinstance(error, Unsuited) for error in self) else InputError
+            raise kind(f"There are {len(self):,} problems. {numbered}")
+
+
+class Delimited(NamedTuple):
+    """How a text file is laid out, so that Arrow can load its columns."""
 
     path: Path
     encoding: str
@@ -62,12 +66,12 @@ class Delimited:
 class Table:
     source: str
     names: Sequence[str]
-    rows: Callable[[], Iterable[Row]]  # each as long as `names`
+    rows: Callable[[], Iterable[Row]]  # one pass over the file; each row is as long as `names`
     row_word: str = "row"
     notes: Sequence[str] = ()
+    captions: Sequence[str] = ()  # the file's name without its suffix, and the cells above the header
     delimited: Delimited | None = None
     crs: str | None = None
-    captions: Sequence[str] = ()  # the file's name without its suffix, and the cells above the header
     value_column: str | None = None  # where the format itself tells which rows carry a reading
     gateway_deg: tuple[float, float] | None = None  # of the gateway whose signal the rows give
 
@@ -76,8 +80,8 @@ class Table:
         place, _ = next(islice(self.rows(), index, None))
         return f"{self.source}, {self.row_word} {place}"
 
-    def title(self, columns: Sequence[int]) -> str:
-        return JOIN.join(listed([self.names[column]]) for column in columns)
+    def title(self, *columns: int) -> str:
+        return " + ".join(listed([self.names[column]]) for column in columns)
 
     def titles(self, columns: Iterable[int] | None = None) -> str:
         names = self.names if columns is None else [self.names[column] for column in columns]
@@ -95,25 +99,38 @@ class Table:
             return [column for part in name.split("+") for column in self.named(key, part)]
         raise Unsuited(f"{self.source} has no column {shown(name)} ({key}). Its columns are {self.titles()}.")
 
-    def one_named(self, key: str, name: str) -> int:
-        columns = self.named(key, name)
+    def only(self, what: str, columns: Sequence[int], key: str) -> int:
+        """The one column among these candidates."""
         if len(columns) > 1:
-            raise InputError(f"{key} = {shown(name)} names several columns of {self.source}. Name one.")
+            raise InputError(f"{self.source}: {what} could be any of {self.titles(columns)}. Choose one with {key}.")
         return columns[0]
-
-    def ambiguous(self, what: str, columns: Iterable[int], key: str) -> InputError:
-        return InputError(f"{self.source}: {what} could be any of {self.titles(columns)}. Choose one with {key}.")
 
     def lacking(self, what: str, remedy: str) -> InputError:
         return Unsuited(f"{self.source}: found no column with {what} among {self.titles()}. {remedy}")
 
 
+def records_table(source: str, names: Iterable[str], records: Callable[[], Iterable[Record]], **fields: Any) -> Table:
+    """A table of records that need not all have the same keys."""
+    kept = list(islice(names, limits.MAX_COLUMNS))
+
+    def rows() -> Iterator[Row]:
+        return ((place, [cell_text(record.get(name)) for name in kept]) for place, record in records())
+
+    return Table(source, kept, rows, **fields)
+
+
+class NumberCell(str):
+    """A cell that its file stores as a number, so that its point is a decimal point."""
+
+
 def cell_text(value: object) -> str:
-    """A value from a workbook or from JSON, as a cell."""
+    """A value of a workbook, a record or a feature, as a cell."""
+    if value is None or isinstance(value, NumberCell):
+        return value or ""
     if isinstance(value, float | int) and not isinstance(value, bool):
         return NumberCell(repr(value).removesuffix(".0"))
     # JSON can spell half a character, and can nest a list too deeply to print whole.
-    text = "" if value is None else reprlib.repr(value) if isinstance(value, list | dict) else str(value)
+    text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -122,56 +139,3 @@ def tidy(cell: str) -> str:
     if isinstance(cell, NumberCell):
         return cell
     return unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip(" \t\r\n\0\ufeff\u200b")
-
-
-def plain_characters(cell: str) -> str:
-    return cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_MINUS_SIGNS).strip()
-
-
-def encoding_of(path: Path, wanted: Wanted) -> tuple[str, list[str]]:
-    """And a note if it is a guess: the bytes of a short file fit any of the older encodings equally well."""
-    with path.open("rb") as stream:
-        sample = stream.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:  # cut between two characters, in UTF-16 too
-        sample = sample[: (max(sample.rfind(b"\n"), sample.rfind(b",")) + 1) & ~1]
-    remedy = f'{wanted.section}.encoding, such as "cp1251" or "shift_jis"'
-    if wanted.encoding:
-        try:
-            b"a".decode(wanted.encoding, "replace")  # some codecs are not for text files
-            codecs.getincrementaldecoder(wanted.encoding)().decode(sample)
-        except (LookupError, ValueError):
-            raise InputError(f"{path.name} is not text in {shown(wanted.encoding)}. Correct {remedy}.") from None
-        return codecs.lookup(wanted.encoding).name.replace("-", "_"), []
-    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
-    possible = {encoding for match in matches for encoding in match.could_be_from_charset}
-    if not possible:
-        raise InputError(
-            f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or set {remedy}."
-        )
-    encoding = min(possible, key=_ENCODINGS.index)
-    note = f"{path.name} is not UTF-8, so it is read as Windows-1252. If its names look garbled, set {remedy}."
-    return encoding, [note] * (encoding == "cp1252")
-
-
-def open_text(path: Path, encoding: str) -> TextIO:
-    return path.open(encoding="utf_8_sig" if encoding == "utf_8" else encoding, errors="replace", newline="")
-
-
-@contextmanager
-def open_archive(path: Path, max_bytes: int) -> Iterator[zipfile.ZipFile]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if (size := sum(member.file_size for member in archive.infolist())) > max_bytes:
-                raise InputError(
-                    f"{path.name} unpacks to {size / 1e6:,.0f} MB, past {max_bytes / 1e6:,.0f} MB. Save it as CSV."
-                )
-            yield archive
-    except InputError:
-        raise
-    except Exception:  # zipfile and zlib have many errors for a damaged archive
-        raise InputError(f"{path.name} is damaged or locked. Save it again.") from None
-
-
-def first_true(flags: np.ndarray | np.bool_) -> int | None:
-    """The first row that has a fault, for a message."""
-    return int(flags.argmax()) if flags.any() else None

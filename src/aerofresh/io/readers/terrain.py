@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aerofresh.errors import InputError
-from aerofresh.io.readers import map_files
+from aerofresh.io.readers import gis
 from aerofresh.io.readers.rasters import Raster
 from aerofresh.limits import MAX_RASTER_CELLS
 from aerofresh.scenario.ground import bilinear, nearest
@@ -32,7 +32,7 @@ class Terrain(NamedTuple):
 
 def _cells_of(raster: Raster, xy_m: Floats, origin_deg: tuple[float, float]) -> Floats:
     """The raster's column and row at places of the site."""
-    xy = map_files.projected(xy_m, origin_deg, raster.crs)
+    xy = gis.projected(xy_m, origin_deg, raster.crs)
     if not np.isfinite(xy).all():
         raise InputError(f"The site lies outside the coordinate system of {raster.name}. {coverage(raster)}")
     if raster.crs.is_geographic:  # longitudes may run from 0 to 360, or across the date line
@@ -45,7 +45,7 @@ def _cells_of(raster: Raster, xy_m: Floats, origin_deg: tuple[float, float]) -> 
 
 def coverage(raster: Raster) -> str:
     corners = np.array([[0, raster.shape[0], 1], [raster.shape[1], 0, 1]]) @ raster.transform[:2].T
-    return f"That file reaches {map_files.extent(corners, raster.crs)}."
+    return f"That file reaches {gis.extent(corners, raster.crs)}."
 
 
 def spacing_m(raster: Raster, origin_deg: tuple[float, float]) -> Floats:
@@ -167,7 +167,7 @@ def _mended(heights_m: Heights, spacing: Floats, at_edge: Any, notes: list[str])
         notes.append("An area without heights is too large to fill, and counts as off the map.")
     if (small := void & ~large).any():
         search = np.ceil(2 * reach_m / spacing.min())
-        filled_m = map_files.library("rasterio.fill").fillnodata(heights_m.copy(), ~small, search)
+        filled_m = gis.library("rasterio.fill").fillnodata(heights_m.copy(), ~small, search)
         heights_m[small] = filled_m[small]
         voids, cells = counted(count - len(large_labels), "void"), counted(int(small.sum()), "cell")
         notes.append(f"Filled {voids} in the terrain ({cells}) from the heights around.")

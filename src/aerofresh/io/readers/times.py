@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +16,16 @@ from aerofresh.errors import InputError
 from aerofresh.io.readers import headings
 from aerofresh.io.readers.columns import Columns, coded
 from aerofresh.io.readers.headings import words
-from aerofresh.io.readers.table import first_true
 from aerofresh.scenario.reports import Micros
 from aerofresh.scenario.schema import Activation
+from aerofresh.scenario.wording import shown
 
-Quote = Callable[[int], str]  # a row's index -> its file, row and text
+Quote = Callable[[int | np.intp], str]  # a row's index -> its file, row and text
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+_HOUR = DAY // 24
+_QUARTER_HOUR = _HOUR // 4  # clocks change only on a quarter of an hour
 _UNITS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9, "days": float(DAY)}
 _UNIT_WORDS = {"sec": "s", "seconds": "s", "millis": "ms", "minutes": "min", "hours": "h", "day": "days"}
 _SPREADSHEET_1970 = 25_569
@@ -82,27 +85,28 @@ def time_columns(log: Columns, stated: str | None) -> list[int]:
     choices = full + numeric_times if full else (day + clock + number if day or number else list(samples))
     if not choices:
         raise table.lacking("times", "Name it with activation.time_column.")
-    if len(choices) > 1:
-        raise table.ambiguous("the time", choices, 'activation.time_column, or join two as in "date + time"')
-    return choices
+    return [table.only("the time", choices, 'activation.time_column, or join two as in "date + time"')]
 
 
 def time_texts(log: Columns, columns: Sequence[int], time_format: str | None) -> pa.ChunkedArray:
     """One text a row, with the zone that a logger writes in the heading or above the table."""
-    if len(columns) == 2:
-        day = pc.replace_substring_regex(log.cells[columns[0]], _MIDNIGHT, "")
-        clock = pc.replace_substring_regex(log.cells[columns[1]], r"^(\d\d?)$", r"\1:00")  # a bare hour
-        texts = pc.binary_join_element_wise(day, clock, " ")
-    else:
-        texts = log.joined(columns, " ")
-    said = [
-        *(log.table.names[own] for own in columns),
-        *(own for own in log.table.captions if not re.search(_DATED, own)),
-    ]
-    if not time_format and (zone := re.search(r"\b(?:GMT|UTC) ?([-+])(\d\d?):?(\d\d)?\b", " ".join(said))):
+    table = log.table
+    said = [*(table.names[own] for own in columns), *(own for own in table.captions if not re.search(_DATED, own))]
+    zone = None if time_format else re.search(r"\b(?:GMT|UTC) ?([-+])(\d\d?):?(\d\d)?\b", " ".join(said))
+
+    def text(*parts: pa.Array) -> pa.Array:
+        if len(parts) == 2:
+            day = pc.replace_substring_regex(parts[0], _MIDNIGHT, "")
+            parts = day, pc.replace_substring_regex(parts[1], r"^(\d\d?)$", r"\1:00")  # a bare hour
+        joined = parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, " ")
+        if zone is None:
+            return joined
         offset = f"{zone[1]}{zone[2]:0>2}:{zone[3] or '00'}"
-        return pc.replace_substring_regex(texts, r"(?i)([ T]\d\d?:\d\d[\d:.]*( ?[AP]M)?)$", rf"\1 {offset}")
-    return texts
+        return pc.replace_substring_regex(joined, r"(?i)([ T]\d\d?:\d\d[\d:.]*( ?[AP]M)?)$", rf"\1 {offset}")
+
+    # A batch at a time, since each step copies the text.
+    batches = pa.table([log.cells[own] for own in columns], list(map(str, columns))).to_batches()
+    return pa.chunked_array([text(*batch.columns) for batch in batches], pa.string())
 
 
 def _kind_of(samples: list[str]) -> str | None:
@@ -156,13 +160,13 @@ def _from_numbers(texts: pa.ChunkedArray, title: str, quote: Quote, keys: Activa
     except pa.ArrowInvalid:
         odd = max(pc.index(pc.match_substring_regex(texts, _NUMBER), False).as_py(), 0)
         raise InputError(f"{quote(odd)} is not a number, as other times are. Write all times in one way.") from None
-    if (row := first_true(~(np.abs(values) < 1e20))) is not None:
-        raise _unreadable(quote(row))
+    if (huge := ~(np.abs(values) < 1e20)).any():
+        raise _unreadable(quote(huge.argmax()))
     # A program that writes numbers in full may use an exponent for the odd round one, but not for one in ten.
     has_exponent = any(pc.any(pc.match_substring(texts, letter)).as_py() for letter in "Ee")
     if has_exponent and (rounded := pc.match_substring_regex(texts, _ROUNDED).to_numpy()).mean() > 0.1:
         raise InputError(
-            f"{quote(int(rounded.argmax()))} has lost its last digits, as when a spreadsheet saves a long number. "
+            f"{quote(rounded.argmax())} has lost its last digits, as when a spreadsheet saves a long number. "
             "Write all times in full: use the original export, or format the column as a whole number."
         )
     unit = keys.time_format or _unit_of(values, title, quote)
@@ -175,8 +179,8 @@ def _from_numbers(texts: pa.ChunkedArray, title: str, quote: Quote, keys: Activa
             f"activation.time_format = {unit!r} should be {', '.join(_UNITS)}, spreadsheet, or a pattern such as "
             '"%d/%m/%Y %H:%M".'
         )
-    if (row := first_true((micros < _EARLIEST) | (micros > _LATEST))) is not None:
-        raise InputError(f"{quote(row)} is no possible time {description}. Check it, or activation.time_format.")
+    if (odd := (micros < _EARLIEST) | (micros > _LATEST)).any():
+        raise InputError(f"{quote(odd.argmax())} is no possible time {description}. Check activation.time_format.")
     return Clocks(micros.astype(np.int64), np.full(len(micros), unit != "spreadsheet"), description)
 
 
@@ -190,10 +194,9 @@ def _unit_of(values: NDArray[np.float64], title: str, quote: Quote) -> str:
         )
     unit = next((unit for unit in ("s", "ms", "us") if values.max() * _UNITS[unit] < _YEAR_2100), "ns")
     # Each unit is a thousandth of the last, so one that is too small puts a Unix time before 1973.
-    odd = (values > _YEAR_1973 / SECOND) & (values * _UNITS[unit] < _YEAR_1973)
-    if (row := first_true(odd)) is not None:
+    if (odd := (values > _YEAR_1973 / SECOND) & (values * _UNITS[unit] < _YEAR_1973)).any():
         raise InputError(
-            f"{quote(row)} is neither a date such as 20140131140500 nor a Unix time in one unit with the rest. "
+            f"{quote(odd.argmax())} is neither a date such as 20140131140500 nor a Unix time in the others' unit. "
             "Write all times in full and in one way, or set activation.time_format."
         )
     return unit
@@ -225,11 +228,14 @@ def _by_pattern(texts: pa.ChunkedArray, pattern: str, quote: Quote) -> tuple[Mic
 
 def _from_text(texts: pa.ChunkedArray, quote: Quote, keys: Activation) -> Clocks:
     """Millions of times have few distinct dates, times of day and zones, so each part is parsed apart."""
-    date, clocks, fractions, rest = pc.extract_regex(texts, _PARTS).flatten()
-    around = pc.binary_join_element_wise(date, rest, _CLOCK)
-    del date, rest  # of millions of rows, each part takes hundreds of megabytes
-    distinct = pc.unique(around).to_pylist()
-    order = keys.date_order or _date_order(distinct, lambda text: quote(pc.index(around, text).as_py()))
+    parts = []
+    for chunk in texts.chunks:  # each part of all rows at once would take gigabytes
+        date, clock, fraction, rest = pc.extract_regex(chunk, _PARTS).flatten()
+        micros = pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, 6, "0"), 0, 6).cast(pa.int32())
+        parts.append((pc.binary_join_element_wise(date, rest, _CLOCK).dictionary_encode(), clock, micros))
+    around, clocks, fraction = map(pa.chunked_array, zip(*parts, strict=True))
+    distinct, codes = coded(around := around.unify_dictionaries())
+    order = keys.date_order or _date_order(distinct, lambda text: quote((codes == distinct.index(text)).argmax()))
     zone_names: set[str] = set()
     day, has_zone, half_day = _each_distinct(around, lambda text: _read_day(text, order, zone_names), quote)
     if len(zone_names) > 1 and not keys.timezone:
@@ -237,12 +243,9 @@ def _from_text(texts: pa.ChunkedArray, quote: Quote, keys: Activation) -> Clocks
             f"{quote(0)}: the log has times in {' and '.join(sorted(zone_names))}, and such names stand for several "
             'zones. Set activation.timezone, such as "Europe/Madrid".'
         )
-    del around
     (clock,) = _each_distinct(clocks, _read_clock, quote)
-    del clocks
     clock = np.where(half_day, clock % (DAY // 2), clock)
-    fraction = pc.utf8_slice_codeunits(pc.utf8_rpad(fractions, 6, "0"), 0, 6).cast(pa.int64()).to_numpy()
-    return Clocks(day + clock + fraction, has_zone.astype(bool), order or "dates")
+    return Clocks(day + clock + fraction.to_numpy(), has_zone.astype(bool), order or "dates")
 
 
 def _unreadable(quoted: str, *others: str) -> InputError:
@@ -318,3 +321,80 @@ def _read_clock(text: str) -> tuple[int] | None:
     hour, minute, second = [*map(int, filter(None, text.split(":"))), 0, 0, 0][:3]
     seconds = 3600 * hour + 60 * minute + second
     return (seconds * SECOND,) if minute < 60 and second <= 60 and seconds <= 86_400 else None
+
+
+def in_utc(
+    clocks: Clocks, devices: NDArray[np.int32], quote: Quote, timezone: str | None
+) -> tuple[Micros, str, tuple[str, ...]]:
+    """The times, how they were read, and notes."""
+    micros, has_zone, description = clocks
+    if has_zone.all():
+        return micros, description, ()
+    if timezone:
+        micros = micros.copy()
+        micros[~has_zone] = _to_utc(micros[~has_zone], devices[~has_zone], timezone)
+        return micros, f"{description}, in {timezone}", ()
+    if has_zone.any():
+        raise InputError(
+            f"{quote(has_zone.argmin())} has no zone, and other times in the log have one. "
+            'Say where its clock was with activation.timezone, such as "UTC" or "Europe/Madrid".'
+        )
+    return micros, f"{description}, with no zone", _ran_back(micros)
+
+
+def _wall(micros: int) -> datetime:
+    return EPOCH + timedelta(microseconds=int(micros))
+
+
+def _direction(local: Micros) -> int:
+    """-1 for a log that has its newest rows first."""
+    steps = np.diff(local[:10_000])
+    return 1 if np.count_nonzero(steps > 0) >= np.count_nonzero(steps < 0) else -1
+
+
+def _ran_back(local: Micros) -> tuple[str, ...]:
+    """A note, if a log that is otherwise in order steps back early on a Sunday, which is when summer time ends."""
+    local = local[:: _direction(local)]
+    if np.count_nonzero(back := local[1:] < local[:-1]) > len(local) / 10:
+        return ()
+    before, after = local[:-1][back], local[1:][back]
+    hour_of_week = (after // _HOUR + 4 * 24) % (7 * 24)  # 1970 began on a Thursday
+    within_hour = (before // _HOUR == after // _HOUR) & (before - after > _QUARTER_HOUR)
+    return tuple(
+        f"The log's clock ran back on {_wall(own):%Y-%m-%d at %H:%M}, so two hours of reports fall into one. "
+        'If summer time ended there, set activation.timezone, such as "Europe/Madrid".'
+        for own in after[within_hour & (hour_of_week >= 1) & (hour_of_week <= 3)][:1]
+    )
+
+
+def _to_utc(local: Micros, devices: NDArray[np.int32], name: str) -> Micros:
+    try:
+        zone = ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(
+            f'activation.timezone = {shown(name)} is not a zone such as "UTC" or "Europe/Madrid".'
+        ) from None
+    quarters, quarter_of_row = np.unique(local // _QUARTER_HOUR, return_inverse=True)
+    walls = [_wall(quarter * _QUARTER_HOUR) for quarter in quarters]
+    offsets = [[wall.replace(tzinfo=zone, fold=fold).utcoffset() or timedelta() for wall in walls] for fold in (0, 1)]
+    first, second = (np.array([offset // MICROSECOND for offset in own])[quarter_of_row] for own in offsets)
+    repeated = np.flatnonzero(first > second)[:: _direction(local)]
+    for night in np.unique(local[repeated] // DAY):
+        rows = repeated[local[repeated] // DAY == night]
+        later = rows[_is_second_pass(local[rows], devices[rows], np.ptp(rows) < len(rows))]
+        first[later] = second[later]
+    return local - first
+
+
+def _is_second_pass(local: Micros, devices: NDArray[np.int32], are_adjacent: bool) -> NDArray[np.bool_]:
+    """For the rows of an hour that the clock went through twice. Only their order tells the two passes apart."""
+    turns = np.cumsum(np.diff(local, prepend=local[0]) < -_QUARTER_HOUR)
+    if are_adjacent and turns[-1] == 1:
+        return turns == 1
+    later = np.ones(len(local), bool)
+    for device in np.unique(devices):
+        rows = np.flatnonzero(devices == device)
+        turns = np.cumsum(np.diff(local[rows], prepend=local[rows[0]]) < 0)
+        # With no single turn, as in a sorted or an hourly log, a time that comes again belongs to the second pass.
+        later[rows[turns == 0 if turns[-1] == 1 else np.unique(local[rows], return_index=True)[1]]] = False
+    return later

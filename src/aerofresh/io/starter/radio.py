@@ -3,7 +3,7 @@
 import numpy as np
 
 from aerofresh.errors import InputError
-from aerofresh.io.readers.uplinks import LoggedRadio
+from aerofresh.io.readers.records import LoggedRadio
 from aerofresh.io.starter import LABEL
 from aerofresh.scenario.keys import Keys, validate, why_unused
 from aerofresh.scenario.listing import Listing

@@ -1,7 +1,6 @@
-"""What rasters and vector files share: the optional libraries, archives, and coordinate systems."""
+"""What rasters and vector maps share: GDAL, which is optional and kept offline, and coordinate systems."""
 
 import importlib
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from aerofresh.scenario.model import Floats
 from aerofresh.scenario.wording import shown
 
 METRES_PER = {"m": 1.0, "ft": 0.3048}
-ANY_SIZE = 2**63
 
 # A map can name a URL in many ways, which GDAL would fetch. With these settings every request fails before it is sent.
 OFFLINE = {
@@ -38,38 +36,26 @@ def local_file(name: str | Path, what: str) -> Path:
     return Path(name).absolute()
 
 
-def head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4096)
-
-
-def zip_members(path: Path) -> dict[str, int]:
-    """GDAL's name for each file in an archive, and its unpacked size."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = [one for one in archive.infolist() if not one.is_dir() and "__MACOSX" not in one.filename]
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
-        raise InputError(f"{path} is not a whole zip archive. Download it again.") from None
-    return {f"/vsizip/{path}/{member.filename}": member.file_size for member in members}
-
-
-def system_of(path: Path, own: str | None, stated: str | None) -> CRS:
-    """A file's own coordinate system, or else the one that ground.crs states."""
-    try:
-        crs = CRS(own) if own else None
-        if crs is None or not (crs.is_geographic or crs.is_projected):
-            if stated is None:
-                raise InputError(
-                    f"{path} has no coordinate system. Put its .prj file beside it, or state the system as in "
-                    'ground.crs = "EPSG:32611".'
-                )
-            own = None
-            crs = CRS(f"EPSG:{stated}" if stated.isdigit() else stated)
-        Transformer.from_crs("EPSG:4326", crs.to_2d())
-    except (ProjError, UnicodeError):
-        which = f"The system of {path}" if own else f"ground.crs = {shown(stated)}"
-        raise InputError(f'{which} is no known coordinate system. Write it as "EPSG:32611".') from None
-    return crs
+def system_of(path: Path | str, own: str | None, stated: str | None, bounds: Any) -> CRS:
+    """A file's own coordinate system, or else the one that ground.crs states. `bounds` are two opposite corners."""
+    fault = "no coordinate system. Put its .prj file beside it"
+    for name in filter(None, (own, stated)):
+        try:
+            crs = CRS(f"EPSG:{name}" if name.isdigit() else name)
+            if not (crs.is_geographic or crs.is_projected):
+                continue
+            Transformer.from_crs("EPSG:4326", crs.to_2d())
+        except (ProjError, UnicodeError):
+            which = f"The system of {path}" if name is own else f"ground.crs = {shown(stated)}"
+            raise InputError(f'{which} is no known coordinate system. Write it as "EPSG:32611".') from None
+        # GeoJSON counts as degrees, whatever it holds. A raster's cells may reach a little past a pole.
+        if not crs.is_geographic or (np.abs(bounds) <= (361, 91, 361, 91)).all():
+            return crs
+        fault = (
+            f"coordinates such as ({bounds[0]:.7g}, {bounds[1]:.7g}), which are not longitude and latitude. "
+            "Put the longitude first"
+        )
+    raise InputError(f'{path} has {fault}, or state its system as in ground.crs = "EPSG:32611".')
 
 
 def projected(xy_m: Floats, origin_deg: tuple[float, float], crs: CRS) -> Floats:
