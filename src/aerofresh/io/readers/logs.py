@@ -112,6 +112,7 @@ def _parts(table: Table, keys: Activation, roster: Roster, budget: Budget) -> It
             table.named("activation.value_column", keys.value_column)
     if clock:
         texts, title = time_texts(log, clock, keys.time_format), table.title(*clock)
+        log.cells |= dict.fromkeys(clock, texts)  # which frees the parts that it was joined from
         if not (layout and layout.kind == "rows"):  # where rows have ids, these tell reports from units and totals
             for row in [*range(len(dated))[:_EDGE_ROWS], *range(len(dated))[-_EDGE_ROWS:]]:
                 dated[row] &= bool(re.search(r"\d", texts[row].as_py()))
