@@ -115,7 +115,8 @@ def scoring(only: str, folder: Path) -> None:
 
     print("| Case | Devices x slots x frames | ns | Times the paper's case | One long run (ns) | Times side by side |")
     print("|" + " --- |" * 6)
-    for case, devices in ((case, devices) for case in SCORED if only in case for devices in fleets_of(case)):
+    cases = [(case, devices) for case in SCORED if only in case for devices in fleets_of(case)]
+    for case, devices in cases:
         name, *changes = case.split() + ([] if devices == VALLEY_DEVICES else [f"devices.count={devices}"])
         scenario = load_scenario(log_scenario(folder, devices)) if name == "LOG" else load_scenario(name, changes)
         slots = min(scenario.played_slots, MOST_SLOTS)
