@@ -4,11 +4,19 @@ import numpy as np
 import pytest
 from support import trial
 
-from aerofresh import load_scenario
+from aerofresh import Action, InputError, load_scenario
 from aerofresh.rollout import frames_last
 from aerofresh.rollout.xla import Strategy
 
 TABLE = np.linspace(0, 1, 12, dtype=np.float32).reshape(4, 3) ** 2
+
+
+@jax.custom_batching.custom_vmap
+def with_own_rule(value):
+    return value
+
+
+with_own_rule.def_vmap(lambda frames, batched, values: (values[::-1], True))
 
 
 def many_operations(frame):
@@ -32,6 +40,7 @@ def many_operations(frame):
         jax.random.uniform(jax.random.key(seed)),
         jax.pure_callback(np.sqrt, values, values, vmap_method="expand_dims"),
         TABLE.sum(),
+        with_own_rule(values),
     )
 
 
@@ -41,6 +50,28 @@ def test_it_gives_what_vmap_gives(frames):
     both = jax.jit(lambda given: (frames_last.vmap(many_operations, given), jax.vmap(many_operations)(given)))
     for ours, right in zip(*map(jax.tree.leaves, both(arguments)), strict=True):
         np.testing.assert_allclose(ours, right, rtol=1e-6, strict=True)
+
+
+class Oldest:
+    def __init__(self, offset):
+        self.offset = offset
+
+    def start(self, seen):
+        return None
+
+    def act(self, memory, seen, noise):
+        return None, Action(jnp.argmax(seen.age * (seen.snr_db >= 0)) + self.offset, jnp.zeros(3))
+
+    def hear(self, memory, action, outcome):
+        return None
+
+
+def test_a_users_policy_is_scored_and_its_actions_are_checked(monkeypatch):
+    usual = trial(load_scenario("paper"), Oldest(0), frames=4).score.frame_esa
+    monkeypatch.setattr(Strategy, "of", lambda *sizes: Strategy.FRAMES_LAST)
+    assert trial(load_scenario("paper"), Oldest(0), frames=4).score.frame_esa == pytest.approx(usual)
+    with pytest.raises(InputError, match="polled device 1"):
+        trial(load_scenario("paper"), Oldest(10), frames=4)
 
 
 def test_runs_with_a_battery_and_a_duty_cycle_score_as_they_do_in_turn(monkeypatch):

@@ -26,7 +26,7 @@ ALONG_AXES = frozenset(
     "unstack".split()
 )
 # Operations that only call a function, each with the parameter that holds it.
-CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr", "custom_vmap_call": "call"}
+CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 
 def vmap(function: Callable[[Any], Any], frames: Any) -> Any:
@@ -46,12 +46,21 @@ def _evaluate(apply: Callable[[JaxprEqn, list[Any]], Any], traced: Any, argument
         return [variable.val if isinstance(variable, Literal) else values[variable] for variable in variables]
 
     for equation in jaxpr.eqns:
-        if (called := CALLS.get(equation.primitive.name)) is not None:
-            results = _evaluate(apply, equation.params[called], read(equation.invars))
+        if (called := _called(equation)) is not None:
+            results = _evaluate(apply, called, read(equation.invars))
         else:
             results = apply(equation, read(equation.invars))
         values.update(zip(equation.outvars, results if equation.primitive.multiple_results else [results], strict=True))
     return read(jaxpr.outvars)
+
+
+def _called(equation: JaxprEqn) -> Any:
+    """The traced function, if the operation does no more than call one."""
+    name, parameters = equation.primitive.name, equation.params
+    # A function's own rule for `vmap` must be obeyed. That of `xla.renewed_if` is for speed, and `_cond` is faster.
+    if name == "custom_vmap_call" and parameters["call"].jaxpr.debug_info.func_name == "renewed":
+        return parameters["call"]
+    return parameters[CALLS[name]] if name in CALLS else None
 
 
 def _with_frames(frames: int, array: Array, shape: tuple[int, ...]) -> Array:

@@ -132,7 +132,7 @@ _MOST_DEVICES_IN_ONE_KERNEL = 100
 _ONE_KERNEL_OPERATIONS = {
     *(*frames_last.ELEMENTWISE, *frames_last.ALONG_AXES, *frames_last.CALLS),
     *("broadcast_in_dim", "dynamic_slice", "dynamic_update_slice", "gather", "iota", "reduce", "reshape", "slice"),
-    *("cond", "optimization_barrier", "scan", "transpose", "while"),
+    *("cond", "custom_vmap_call", "optimization_barrier", "scan", "transpose", "while"),
 }
 
 

@@ -130,7 +130,13 @@ def _placed(scenario: Scenario, notes: list[str]) -> Scenario:
         return scenario
     from aerofresh.studies.plan.place import better_place  # only now is JAX worth its import
 
-    if keys := better_place(scenario):
+    keys = better_place(scenario)
+    if keys and "uav.start_altitude_m" in scenario.stated:  # that stays, so the place must have room for it
+        place_m = np.array(load_scenario(scenario, keys).uav_m)
+        floor_m = scenario.surroundings.floor_around_m(scenario.settings, place_m)
+        is_clear = floor_m <= scenario.settings.uav.start_altitude_m
+        keys = {key: value for key, value in keys.items() if is_clear and key != "uav.start_altitude_m"}
+    if keys:
         notes.append(
             "The UAV's position is the best that a search found, and serves more devices than their middle. "
             "It takes off there. If you change the site or the payload, delete the position and let `plan` choose."

@@ -105,6 +105,12 @@ def _warnings(result: Sweep, best: Point) -> list[str]:
         growing=[policy.name] if policy.still_growing else [],
         endurance_s=policy.endurance_s,
     )
+    if all(point.comparison.scenario.settings.uav.payload == "relay" for point in result.points):
+        warnings += [
+            f"The UAV carries a relay, so {key} changes nothing. For a surface, add --set uav.payload=surface."
+            for key in result.varied
+            if key.startswith("ris.")
+        ]
     if unsettled := [point_name(point.values) for point in result.points if point is not best and _is_unsettled(point)]:
         warnings.append(
             f"Ages had not settled at {counted(len(unsettled), 'other point')}, such as {unsettled[0]}, "
