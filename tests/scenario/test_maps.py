@@ -318,6 +318,15 @@ def test_footprints_with_too_many_corners_are_refused(geojson, monkeypatch):
         read(buildings_file=geojson(*((square_m(100 * number), {"height": 9}) for number in range(2))))
 
 
+def test_one_huge_shape_is_refused_before_it_is_parsed(geojson, tmp_path, monkeypatch):
+    monkeypatch.setattr("aerofresh.limits.MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr("aerofresh.io.readers.files.BLOCK_BYTES", 100)
+    (tmp_path / "a.kml").write_text(f"<kml><Placemark><coordinates>{'1,2 ' * 300}</coordinates></Placemark></kml>")
+    for path in (geojson((np.tile(square_m(0), (10, 1)), {})), tmp_path / "a.kml"):
+        with pytest.raises(InputError, match="one shape or list of over"):
+            read_polygons(path, ORIGIN)
+
+
 def test_stacked_tiers_stand_on_the_terrain_in_any_format(geojson, raster, tmp_path):
     tiers = (square_m(0, half_m=8), {"height": 80}), (square_m(0), {"height": 10})
     (tmp_path / "a.geojson.gz").write_bytes(gzip.compress(geojson(*tiers, kind="MultiPolygon").read_bytes()))
@@ -413,9 +422,10 @@ def test_a_zone_or_building_with_a_mistyped_feature_is_not_dropped_unseen(geojso
         read(buildings_file=path)
 
 
-def test_a_malformed_shape_is_not_dropped_unseen(geojson):
+@pytest.mark.parametrize("fault", [('"Polygon"', '"Polygone"'), ("], [", "], [NaN, 1], [")])
+def test_a_malformed_shape_is_not_dropped_unseen(geojson, fault):
     path = geojson((square_m(0), {"height": 9}), (square_m(100), {"height": 9}))
-    path.write_text(path.read_text().replace('"Polygon"', '"Polygone"', 1))
+    path.write_text(path.read_text().replace(*fault, 1))
     assert "Left out 1 feature" in said(read(buildings_file=path))
     with pytest.raises(InputError, match="1 feature with a missing or malformed shape"):
         read_polygons(path, ORIGIN, None)

@@ -59,13 +59,16 @@ class Map:
         readers = {"geojson": self._add_geojson, "kml": self._add_kml, "gdal": self._add_gdal}
         for path in self._chosen(paths, lambda own: own.stem):
             if (kind := format_of(path)) in readers or len(paths) == 1:
-                readers.get(kind, self._add_geojson)(path)
+                with warnings.catch_warnings(action="ignore"):  # GDAL and shapely remark on what they convert or mend
+                    readers.get(kind, self._add_geojson)(path)
         if len(self._systems) > 1:
             systems = listed(sorted(map(str, self._systems)))
             raise InputError(f"{paths[0].name} mixes the coordinate systems {systems}. Export all in one.")
         self.crs = next(iter(self._systems), _DEGREES)
         self.features = self._chosen(self.features, lambda feature: feature.layer)
         self.shapes = np.array([feature.shape for feature in self.features], object)
+        xy, owners = shapely.get_coordinates(self.shapes, return_index=True)
+        self.shapes[owners[~np.isfinite(xy).all(axis=1)]] = None
         self.bounds = shapely.total_bounds([None, *self.shapes, *self._extents])
 
     def _chosen(self, items: Sequence[T], name: Callable[[T], str]) -> list[T]:
@@ -117,17 +120,16 @@ class Map:
         before = {key: pyogrio.get_gdal_config_option(key) for key in gis.OFFLINE}
         pyogrio.set_gdal_config_options(gis.OFFLINE)
         try:
-            with warnings.catch_warnings(action="ignore"):  # GDAL remarks on what it converts or mends
-                kinds = {name: kind for name, kind in pyogrio.list_layers(path.absolute()) if kind}
-                # The other layers of a GPX file hold its routes and tracks.
-                layers = ["waypoints"] if "track_points" in kinds else self._chosen(list(kinds), str)
-                if not self._wanted.is_map:  # a table is one layer of points
-                    layers = [sheet] if sheet else [own for own in layers if re.search("Point|Unknown", kinds[own])]
-                    if len(layers) > 1 or not kinds.keys() >= set(layers):
-                        key = f"{self._wanted.section}.sheet"
-                        raise InputError(f"{path.name} has the layers {listed(kinds)}. Choose one with {key}.")
-                for layer in layers:
-                    self._add_layer(pyogrio, path.absolute(), layer)
+            kinds = {name: kind for name, kind in pyogrio.list_layers(path.absolute()) if kind}
+            # The other layers of a GPX file hold its routes and tracks.
+            layers = ["waypoints"] if "track_points" in kinds else self._chosen(list(kinds), str)
+            if not self._wanted.is_map:  # a table is one layer of points
+                layers = [sheet] if sheet else [own for own in layers if re.search("Point|Unknown", kinds[own])]
+                if len(layers) > 1 or not kinds.keys() >= set(layers):
+                    key = f"{self._wanted.section}.sheet"
+                    raise InputError(f"{path.name} has the layers {listed(kinds)}. Choose one with {key}.")
+            for layer in layers:
+                self._add_layer(pyogrio, path.absolute(), layer)
         except InputError:
             raise
         except (RuntimeError, ValueError, LookupError, shapely.errors.ShapelyError) as error:

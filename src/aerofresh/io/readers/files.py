@@ -198,9 +198,14 @@ def _blocks(stream: TextIO, source: str) -> Iterator[str]:
     since_object = 0
     while block := stream.read(BLOCK_BYTES):
         since_object = 0 if "{" in block else since_object + len(block)
-        if since_object > (most := limits.MAX_JSON_RECORD_BYTES):
-            raise TooLarge(f"{source} has one shape or list of over {most / 1e6:,.0f} MB. Cut it down, or simplify it.")
+        check_shape_size(source, since_object)
         yield block if block.isascii() else _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], block)
+
+
+def check_shape_size(source: str, size: int) -> None:
+    """While it is parsed, a list of corners takes fifteen times the memory of its text."""
+    if size > (most := limits.MAX_RECORD_BYTES):
+        raise TooLarge(f"{source} has one shape or list of over {most / 1e6:,.0f} MB. Cut it down, or simplify it.")
 
 
 def too_deep(source: str) -> InputError:

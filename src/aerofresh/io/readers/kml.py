@@ -11,7 +11,7 @@ from xml.parsers import expat
 from zipfile import is_zipfile
 
 from aerofresh.errors import InputError
-from aerofresh.io.readers.files import BLOCK_BYTES, open_zip
+from aerofresh.io.readers.files import BLOCK_BYTES, check_shape_size, open_zip
 
 Keep = Callable[[str, dict[str, Any]], None]  # takes the name of a placemark's folder, and the placemark
 
@@ -40,6 +40,7 @@ def _parse(source: str, document: IO[bytes], keep: Keep) -> list[str]:
     def end(tag: str) -> None:
         builder.end(tag := tag.rpartition(":")[2])
         element = parents.pop()
+        check_shape_size(source, len(element.text or ""))
         if tag == "Placemark":
             folder = next((child.text for child in parents[-1][:5] if child.tag == "name"), "")
             keep(folder or "", _feature(element))
@@ -51,6 +52,8 @@ def _parse(source: str, document: IO[bytes], keep: Keep) -> list[str]:
         with document:
             parser.Parse(document.read(BLOCK_BYTES).lstrip())
             parser.ParseFile(document)
+    except InputError:
+        raise
     except (expat.ExpatError, LookupError, ValueError) as error:
         raise InputError(f"{source} is not valid KML: {error}. Export it again.") from None
     return [link.text.strip() for link in builder.close().iterfind(".//NetworkLink//href") if link.text]

@@ -77,7 +77,7 @@ class _Records:
         """Each record after its place in a message, and with its file."""
         for path, encoding in self._encodings.items():
             of_file = f" of {path.name}" if len(self._encodings) > 1 else ""
-            objects = json_objects(path, encoding, limits.MAX_JSON_RECORD_BYTES)
+            objects = json_objects(path, encoding, limits.MAX_RECORD_BYTES)
             for number, record in enumerate((own for one in objects for own in _unwrapped(one)), 1):
                 yield f"{number}{of_file}", record, path
 
