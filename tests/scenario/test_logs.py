@@ -174,7 +174,7 @@ def test_the_message_names_the_key_that_settles_a_doubt(site, log, setting, expe
         ("id,time\n007,1700000000000\nPump,1700000001", "row 3: time '1700000001' is neither"),
         ("id,time\n007,2.01401E+13", "Write all times in full"),
         ("id,installed_at,time\n007,2020-01-01 10:00,5", "could be any of installed_at, time"),
-        ("id,timestamp,T_Avg\n007,,20.5", "could be any of T_Avg, timestamp"),
+        ("id,timestamp,T_Avg\n,TS,degC\n007,,20.5\n007,,21.5", "could be any of T_Avg, timestamp"),
         ("id,time\n007,1970-01-01\nPump,2024-01-01", "clock was wrong"),
         ("id,time\n7,1\nPump,2", "has id '7' where devices.csv has '007'"),
         ("id,time\nx,1", "names no device of devices.csv: id has x, where id has 007"),

@@ -83,8 +83,8 @@ def time_columns(log: Columns, stated: str | None) -> list[int]:
     # Beside a full time, a bare T is a temperature.
     numeric_times = [own for own in number if re.match(r"time\b|t (s|ms)$", " ".join(words(table.names[own])))]
     choices = full + numeric_times if full else (day + clock + number if day or number else list(samples))
-    if choices == number and not numeric_times:  # nor does such a T stand in for a time that is missing
-        choices = choices + [column for column, texts in samples.items() if not texts]
+    if number and choices == number and not numeric_times:  # nor does such a T stand in for a time that is missing
+        choices = number + [own for own in kinds.get(None, []) if 2 * len(samples[own]) < len(samples[number[0]])]
     if not choices:
         raise table.lacking("times", "Name it with activation.time_column.")
     return [table.only("the time", choices, 'activation.time_column, or join two as in "date + time"')]
