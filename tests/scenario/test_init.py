@@ -114,6 +114,8 @@ def test_the_uav_carries_a_relay_and_leaves_the_middle_only_to_serve_more_device
     assert load_scenario("farm.toml").uav_m == moved.uav_m
     in_middle = load_scenario(moved, {"uav.latitude": None, "uav.longitude": None})
     assert [sum(one.covered for one in link(each).devices) for each in (in_middle, moved)] == [0, 5]
+    kept = init("sensors.csv", log="log.csv", out="farm.toml", set=weak | {"uav.start_altitude_m": 57}, **ANSWERS)
+    assert (kept.scenario.settings.uav.start_altitude_m, kept.scenario.uav_m) == (57, moved.uav_m)
 
 
 def test_defaults_that_follow_other_keys_are_shown_but_not_frozen():
