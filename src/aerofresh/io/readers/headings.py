@@ -73,9 +73,10 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "gateway": ("(gateway|gw)(id|eui|name|addr)?",),
 }
 _TIME_WORD = re.compile(
-    r"\w*(date|datum|timestamp|datetime|zeit)\w*|(sensing|event|rx|unix|local|utc)?time(stamp)?|ts|t|at|when|seen"
+    r"\w*(date|datum|timestamp|datetime|zeit)\w*|(sensing|event|rx|unix|local|utc)?time(stamp)?|ts|at|when|seen"
     r"|epoch|unix|utc|received|created|fecha|hora|heure|horodatage|data|ora|tijd|day|hour|minute|seconds"
 )
+_SHORT_TIME = re.compile("t( ([mun]?s|sec|min|minutes|h|hours|days|millis))?")  # unlike T_Avg, which is a temperature
 _NOT_A_DEVICE = {"gateway", "gw", "application", "app", "tenant", "profile"}
 
 
@@ -123,7 +124,11 @@ def ids(names: Sequence[str]) -> list[int]:
 
 
 def times(names: Sequence[str]) -> list[int]:
-    return [column for column, name in enumerate(names) if any(map(_TIME_WORD.fullmatch, words(name)))]
+    return [
+        column
+        for column, name in enumerate(names)
+        if any(map(_TIME_WORD.fullmatch, words(name))) or _SHORT_TIME.fullmatch(" ".join(words(name)))
+    ]
 
 
 def roles_named(cells: Sequence[str], roles: Iterable[str], stated: Iterable[str]) -> int:
