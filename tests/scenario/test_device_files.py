@@ -250,3 +250,20 @@ def test_the_antennas_height_is_read_and_the_height_above_the_sea_is_not(site):
         "devices"
     ]
     np.testing.assert_array_equal(listing.values["height_m"], [2.5, np.nan])
+
+
+def dated_list(ids, extra=""):
+    rows = (f"{name},{'ab'[n % 2]},2024-03-01 10:{n:02},{n},{n % 7}{extra and ',-90'}\n" for n, name in enumerate(ids))
+    return f"id,sensor,date,x_m,y_m{extra}\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("ids", [[f"P{number}" for number in range(40)], list("12345678")])
+def test_a_list_with_models_and_dates_is_not_taken_for_a_log(site, ids):
+    assert list(site(dated_list(ids)).fleet.ids) == ids
+
+
+def test_many_numbered_rows_are_gps_fixes_only_where_a_signal_or_a_key_says_so(site):
+    with pytest.raises(InputError, match=r"devices\.id_column"):
+        site(dated_list(range(40)))
+    assert len(site(dated_list(range(40)), set={"devices.id_column": "id"}).fleet.ids) == 40
+    assert site(dated_list(range(40), ",rssi")).fleet.ids == ("a", "b")

@@ -319,3 +319,23 @@ def test_a_signal_may_have_a_spreadsheet_s_negatives():
     cells = {"rssi_dbm": pa.chunked_array([["(90.5)", "91,5-", "-92.5", "-"]])}
     measures, _ = read_measures(cells, {"rssi_dbm": "rssi"}, "log.csv", None)
     assert measures["rssi_dbm"] == pytest.approx([-90.5, -91.5, -92.5, np.nan], nan_ok=True)
+
+
+def hourly(header, *cells):
+    return header + "\n" + "".join(f"2024-05-01 {hour:02}:00,{own}\n" for hour in range(12) for own in cells)
+
+
+def test_a_device_that_sends_only_words_reports_and_one_with_empty_rows_does_not(site):
+    devices = "id,x_m,y_m\nwell,0,0\nbarn,1,0\ndoor,2,0\ndead,3,0\npond,4,0\n"
+    rows = "well,N,20.5,", "barn,N,20.5,", "pond,N,20.5,", "door,N,,open", "dead,N,,"
+    assert site(devices, hourly("time,device,field,temp,state", *rows)).fleet.ids == ("well", "barn", "door", "pond")
+
+
+def test_a_file_that_is_named_for_a_device_is_that_devices_whatever_it_measures(site):
+    log = hourly("time,pond level,well level", "2.5,3")
+    assert site("id,x_m,y_m\nwell,0,0\npond,1,0\nbarn,2,0\n", log, log_name="barn.csv").fleet.ids == ("barn",)
+
+
+def test_the_digits_of_chemical_names_number_no_device(site):
+    with pytest.raises(InputError, match=r"activation\.id_column"):
+        site("id,x_m,y_m\n1,0,0\n2,1,0\n3,2,0\n", hourly("time,PM1,CO2,O3", "0.5,400.5,30.5"))

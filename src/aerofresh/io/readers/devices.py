@@ -40,7 +40,7 @@ _ROLES = ("id", *headings.POSITION_ROLES)
 _OWN_ID = re.compile("dev|sensor|node|logger|eui")  # unlike a site's or a station's, which devices may share
 _LETTER = re.compile(r"\s*[^\W\d_]")
 _SAMPLE_ROWS = 10_000
-_GPS_NOISE_M = 100
+_GPS_NOISE_M, _LEAST_GPS_FIXES = 100, 10
 
 
 def read_devices(keys: Devices) -> Listing:
@@ -148,13 +148,11 @@ def _id_columns(table: Table, keys: Devices, places: Sequence[int]) -> tuple[lis
     names = names if headings.ids(names) else list(table.names)  # an empty column is the id only if no other can be
     known = headings.candidates("id", names)
     if surest := next(iter(headings.tiers("id", names)), None) or headings.ids(names):
-        # In a log, the plain `id` numbers the rows.
-        times = [sample[column] for column in headings.times(table.names)]
-        owners = [own for own in known if _OWN_ID.search(headings.normalized(table.names[own]))]
-        if repeating := [own for own in owners if _is_log(sample[own], times)]:
-            surest, known = repeating[:1], [column for column in known if column not in distinct]
+        unique = [column for column in surest if column in distinct][:1]
+        if (owner := _owner_in_log(table, sample, known, unique, places)) is not None:
+            surest, known = [owner], [column for column in known if column not in distinct]
         else:
-            known, surest = known or surest, [column for column in surest if column in distinct][:1] or surest
+            known, surest = known or surest, unique or surest
     else:  # no heading says so, but names that all differ are ids
         taken = {*places, *headings.times(table.names)}
         known = [
@@ -167,6 +165,30 @@ def _id_columns(table: Table, keys: Devices, places: Sequence[int]) -> tuple[lis
     if not surest:
         raise table.lacking("ids", "Add a column id, or name one with devices.id_column.")
     return [table.only("the id", surest, "devices.id_column")], [column for column in known if [column] != surest]
+
+
+def _owner_in_log(
+    table: Table, sample: Sequence[Sequence[str]], known: Sequence[int], unique: Sequence[int], places: Sequence[int]
+) -> int | None:
+    """The column of the devices, if the rows are their reports. A `unique` id then only numbers the rows.
+
+    A list of devices looks much the same where it has dates, and a column such as `sensor` for each one's model.
+    """
+    times = [sample[column] for column in headings.times(table.names)]
+    owners = (own for own in known if _OWN_ID.search(headings.normalized(table.names[own])))
+    owner = next((own for own in owners if _is_log(sample[own], times)), None)
+    if owner is None or not unique:
+        return owner
+    rows, positions = len(sample[owner]), set(zip(*(sample[column] for column in places), strict=True))
+    if 2 * len(positions) <= rows:
+        return owner
+    if rows < _LEAST_GPS_FIXES * len(set(sample[owner])):
+        return None
+    if any(headings.tiers(role, table.names) for role in ("rssi_dbm", "snr_db", "frame_counter")):
+        return owner
+    if not all(map(_LETTER.match, sample[unique[0]])):  # numbers may count either, so the user must say
+        table.only("the id", [*unique, owner], "devices.id_column")
+    return None
 
 
 def _is_log(ids: Sequence[str], times: Iterable[Sequence[str]]) -> bool:

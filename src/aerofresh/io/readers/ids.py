@@ -93,7 +93,10 @@ class Roster:
             return self._by_rows(log, names, fitting, dated)
         if not stated:
             owners = {column: own for column, name in enumerate(names) if (own := self._named_in(name))}
-            if len({device for device, _ in owners.values()}) > 1:
+            # A file that bears a device's name is that device's, and `pond level` is then only something it measures.
+            bears_name = any(headings.normalized(stem) in self._by_words for stem in table.captions[:1])
+            is_of_one = bears_name and all(measured for _, measured in owners.values())
+            if len({device for device, _ in owners.values()}) > 1 and not is_of_one:
                 return self._by_columns(names, owners, len(dated))
             device = next((own[0] for text in table.captions if (own := self._named_in(text))), None)
             # Small numbers must all be ids, since readings are small numbers too.
@@ -197,7 +200,9 @@ class Roster:
         (stem, most), (_, next_most) = [*series.most_common(2), ("", 0), ("", 0)][:2]
         if most <= max(next_most, 1):
             return {}
-        return {own: (devices[stem, n], rest) for own, (n, rest) in numbered.items() if (stem, n) in devices}
+        owners = {own: (devices[stem, n], rest) for own, (n, rest) in numbered.items() if (stem, n) in devices}
+        measured = Counter(rest for _, rest in owners.values())  # a heading on its own, such as CO2, numbers no device
+        return {own: owner for own, owner in owners.items() if measured[owner[1]] > 1}
 
     def _check_unlisted(self, source: str, unlisted: Sequence[str], silent: Sequence[str]) -> None:
         """An unlisted id and a silent device's id may be one and the same, which saving a file has changed."""

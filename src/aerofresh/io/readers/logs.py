@@ -139,7 +139,7 @@ def _parts(table: Table, keys: Activation, roster: Roster, budget: Budget) -> It
         if is_wide:
             kept &= (has_value := log.filled(*readings))
         else:
-            has_value = _has_value(log, readings, kept, keys.value_column, notes)
+            has_value = _has_value(log, readings, devices, kept, keys.value_column, notes)
         columns = _measured(own_names, keys.signal_column)
         if keys.signal_column and keys.signal_column != "none":
             columns["rssi_dbm"] = headed.named("activation.signal_column", keys.signal_column)[0]
@@ -174,13 +174,23 @@ def _readings(log: Columns, names: Sequence[str]) -> list[int]:
 
 
 def _has_value(
-    log: Columns, columns: Sequence[int], kept: NDArray[np.bool_], stated: str | None, notes: list[str]
+    log: Columns,
+    columns: Sequence[int],
+    devices: NDArray[np.int32],
+    kept: NDArray[np.bool_],
+    stated: str | None,
+    notes: list[str],
 ) -> NDArray[np.bool_]:
     """A row with no reading at all is no report: many exports write one for every device and time."""
     table, every_row = log.table, np.ones(len(kept), bool)
     if not columns or log.filled(columns[0]).all():
         return every_row
     has_value = log.filled(*columns)
+    if not (stated or table.value_column) and (numberless := kept & ~np.isin(devices, devices[has_value])).any():
+        # Such a device's readings may be words, as a door's are. Unlike its name, those are missing from other rows.
+        fullest = max(map(len, log.samples))
+        if worded := [own for own, texts in enumerate(log.samples) if len(texts) < fullest and not log.is_numeric(own)]:
+            has_value |= numberless & log.filled(*worded)
     if not (empty := int(np.count_nonzero(kept & ~has_value))):
         return has_value
     title = listed((table.names[own] for own in columns), 5, " and ")
