@@ -8,11 +8,12 @@ from scipy import stats
 from support import trial
 
 from aerofresh import load_scenario
-from aerofresh.policies.baselines import RandomWalk
+from aerofresh.policies.baselines import RandomWalk, RoundRobin
+from aerofresh.policies.ppo.paper import PaperPpo, new_network
 from aerofresh.rollout import record, score
 from aerofresh.rollout.statistics import crossed_estimate, estimate
 from aerofresh.rollout.xla import Strategy
-from aerofresh.world import Action, Purpose, build_world, frame_source, reset, step
+from aerofresh.world import Action, Purpose, build_world, frame_source, reset, scored_frames, step
 
 scoring = import_module("aerofresh.rollout.score")
 
@@ -48,11 +49,22 @@ def test_chunking_changes_no_frame(monkeypatch):
     assert pieces.mean_age.mean() == approx(whole.frame_esa[:21].mean(), rel=1e-6)
 
 
-@pytest.mark.parametrize("strategy", [Strategy.IN_TURN, Strategy.TUNED, Strategy.FRAMES_LAST])
+@pytest.mark.parametrize("strategy", [Strategy.IN_TURN, Strategy.TUNED, Strategy.FRAMES_LAST, Strategy.ALL_CORES])
 def test_no_strategy_of_compiling_changes_a_frame(monkeypatch, strategy):
     usual = trial(load_scenario("paper"), "lookahead").score
     monkeypatch.setattr(Strategy, "of", lambda *sizes: strategy)
     assert trial(load_scenario("paper"), "lookahead", frames=3).score.frame_esa == approx(usual.frame_esa[:3], rel=1e-6)
+
+
+@pytest.mark.parametrize(("policy", "strategy"), [("round-robin", Strategy.IN_TURN), ("ppo", Strategy.TUNED)])
+def test_a_large_physical_fleet_goes_in_turn_only_if_one_kernel_can_play_the_policy(policy, strategy):
+    scenario = load_scenario("factory-yard", {"devices.count": 40, "frame.slots": 10_000})
+    world, frames = build_world(scenario), scored_frames(scenario, 200, 0)
+    weights = new_network("actor", (81, 48), 1, np.random.default_rng(0)) | new_network("critic", (81, 1), 1, np.random)
+    played = PaperPpo(world.site, weights) if policy == "ppo" else RoundRobin(world.site, world.site.start_m)
+    if jax.default_backend() != "cpu":
+        strategy = Strategy.ALL_CORES
+    assert scoring.strategy_for(world, played, frames, scoring.timetable_of(scenario), 200) is strategy
 
 
 def test_other_powers_places_and_elements_compile_nothing_new():

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from aerofresh.arrays import Array, Scalar, of_polled
 from aerofresh.radio.own import GainFunction
-from aerofresh.rollout.xla import Strategy, in_turn, renewed_if
+from aerofresh.rollout.xla import Strategy, fits_one_kernel, in_turn, renewed_if
 from aerofresh.world import Action, Episode, Frame, Observation, Outcome, Site, World, reset, step
 from aerofresh.world.draws import policy_noise
 from aerofresh.world.slot import arrivals, observe, saved_slots
@@ -109,6 +109,17 @@ def play_slot(world: World, policy: Policy, play: Play) -> tuple[Play, Poll]:
     return Play(episode, policy.hear(memory, action, outcome), last_snrs), Poll(seen, action, outcome)
 
 
+def choose_strategy(world: World, policy: Policy, frames: Frame, at_once: int, all_slots: int) -> Strategy:
+    """For playing so many frames like these `at_once`, and so many slots in all."""
+    first = jax.tree.map(lambda leaf: leaf[0], frames)
+    return Strategy.of(at_once, world.site, all_slots, lambda: fits_one_kernel(_first_slot, world, policy, first))
+
+
+@jax.jit
+def _first_slot(world: World, policy: Policy, frame: Frame) -> tuple[Play, Poll]:
+    return play_slot(world, policy, begin(world, policy, frame))
+
+
 def for_each_frame(
     strategy: Strategy, function: Callable[..., Any], frames: Frame, world: World, policy: Policy, *others: Any
 ) -> Any:
@@ -120,7 +131,7 @@ def for_each_frame(
 def record(world: World, policy: Policy, frames: Frame, slots: int | None = None) -> Record:
     """The first `slots` of these frames, by default `Site.slots`, as NumPy arrays of shape (frames, slots, ...)."""
     slots = int(slots or world.site.slots)
-    strategy = Strategy.of(len(frames.stream), world.site, len(frames.stream) * slots)
+    strategy = choose_strategy(world, policy, frames, len(frames.stream), len(frames.stream) * slots)
     return jax.device_get(strategy.jit(_record, "slots")(world, policy, frames, slots))
 
 

@@ -36,7 +36,8 @@ def replay(world: World, policy: Policy, frames: Frame, timetable: Timetable, sc
     is_played = np.ones((1, timetable.block_slots), bool)
     if (blocks := timetable.blocks) is not None:
         is_played = np.arange(timetable.block_slots) < (blocks.end - blocks.first_clock)[:, None]
-    played = strategy_for(world, timetable, scored_frames).jit(_replay)(world, policy, frames, timetable)
+    strategy = strategy_for(world, policy, frames, timetable, scored_frames)
+    played = strategy.jit(_replay)(world, policy, frames, timetable)
     return Slots(*(np.asarray(values)[:, is_played] for values in played))
 
 

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Shaped
 from aerofresh.arrays import Array, Scalar, ceil_div, narrowed
 from aerofresh.rollout.measure import Sums, measure, measures_of
 from aerofresh.rollout.metrics import Airtime, GreatestAge, Metric, PeakAoi, PeaksOfFrame, Propulsion, StaleShare
-from aerofresh.rollout.play import Policy, for_each_frame
+from aerofresh.rollout.play import Policy, choose_strategy, for_each_frame
 from aerofresh.rollout.timetable import Timetable, frame_timetable, service_timetable
 from aerofresh.rollout.xla import Strategy
 from aerofresh.scenario.lorawan import uplink_s
@@ -135,9 +135,10 @@ def esa_and_unserved(world: World, policy: Policy, frames: Frame, timetable: Tim
     return np.concatenate([part.esa for part in parts]), np.concatenate([part.unserved for part in parts])
 
 
-def strategy_for(world: World, timetable: Timetable, frames: int) -> Strategy:
-    all_slots = frames * timetable.block_count * timetable.block_slots
-    return Strategy.of(_chunk_frames(world, timetable, frames), world.site, all_slots)
+def strategy_for(world: World, policy: Policy, frames: Frame, timetable: Timetable, count: int) -> Strategy:
+    """For scoring `count` frames like these."""
+    all_slots = count * timetable.block_count * timetable.block_slots
+    return choose_strategy(world, policy, frames, _chunk_frames(world, timetable, count), all_slots)
 
 
 def _chunk_frames(world: World, timetable: Timetable, frames: int) -> int:
@@ -156,7 +157,8 @@ def _in_chunks(
     function: Callable[..., Sums], frames: Frame, world: World, policy: Policy, timetable: Timetable, *others: Any
 ) -> Iterator[Sums]:
     count, on_device = len(frames.stream), jax.device_put((world, policy, timetable, *others))
-    size, compiled = _chunk_frames(world, timetable, count), strategy_for(world, timetable, count).jit(function)
+    size = _chunk_frames(world, timetable, count)
+    compiled = strategy_for(world, policy, frames, timetable, count).jit(function)
     for first in range(0, count, size):
         sums = compiled(frames.only(np.minimum(np.arange(first, first + size), count - 1)), *on_device)
         yield jax.tree.map(itemgetter(slice(count - first)), jax.device_get(sums))

@@ -30,6 +30,7 @@ QUICK_TO_COMPILE = {
 _FEW_DEVICES = 32  # up to here a register is better filled with frames than with devices
 _NEWEST_JAX_TRIED = (0, 12)  # these hints use no stable interface, so later releases take the plain path
 _MOST_FRAMES_IN_TURN, _MOST_CELLS_IN_TURN = 8, 500  # a cell is one device in one frame
+_MOST_CELLS_FOR_ONE_CORE = 200_000
 # From here on, ten jobs repay the longer compilation, which costs more on the physical channel.
 _LEAST_TUNED_DEVICE_SLOTS, _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS = 10_000_000, 70_000_000
 
@@ -37,21 +38,29 @@ _LEAST_TUNED_DEVICE_SLOTS, _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS = 10_000_000, 70_0
 class Strategy(Enum):
     """How some frames are compiled and played."""
 
-    IN_TURN = auto()  # one after another in a single kernel, since few frames cannot repay starting each operation
+    IN_TURN = auto()  # one after another in a single kernel, which spares starting each operation
     QUICK = auto()  # side by side, with the code that is soonest compiled
-    TUNED = auto()  # side by side, with the fastest code for a large fleet or a GPU
-    FRAMES_LAST = auto()  # and with the fastest for a small fleet on a CPU
+    FRAMES_LAST = auto()  # side by side, with the fastest code for a small fleet
+    TUNED = auto()  # and with the fastest for a larger one
+    ALL_CORES = auto()  # and with each operation shared among the cores, or on a GPU
 
     @classmethod
-    def of(cls, frames: int, site: Site, all_slots: int) -> "Strategy":
+    def of(cls, frames: int, site: Site, all_slots: int, slot_fits_one_kernel: Callable[[], bool]) -> "Strategy":
         """For so many `frames` at a time, and so many slots over all the frames that are played."""
-        devices = site.device_count
-        if _is_tried_on_cpu() and frames <= _MOST_FRAMES_IN_TURN and frames * devices <= _MOST_CELLS_IN_TURN:
+        devices, is_physical = site.device_count, site.fading is not None
+        cells = frames * devices
+        suits_one_core = _is_tried_on_cpu() and cells <= _MOST_CELLS_FOR_ONE_CORE
+        if suits_one_core and frames <= _MOST_FRAMES_IN_TURN and cells <= _MOST_CELLS_IN_TURN:
             return cls.IN_TURN
-        least = _LEAST_TUNED_DEVICE_SLOTS if site.fading is None else _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS
+        # On the physical channel frames have little to share, and one frame of such a fleet fills the registers.
+        if suits_one_core and is_physical and devices > _FEW_DEVICES and slot_fits_one_kernel():
+            return cls.IN_TURN
+        least = _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS if is_physical else _LEAST_TUNED_DEVICE_SLOTS
         if _OLDER_EMITTERS and devices * all_slots < least:
             return cls.QUICK
-        return cls.FRAMES_LAST if _is_tried_on_cpu() and devices <= min(frames, _FEW_DEVICES) else cls.TUNED
+        if not suits_one_core:
+            return cls.ALL_CORES
+        return cls.FRAMES_LAST if devices <= min(frames, _FEW_DEVICES) else cls.TUNED
 
     @cache
     def jit(self, function: Callable[..., Any], *static: str) -> Any:
@@ -61,16 +70,18 @@ class Strategy(Enum):
             options |= QUICK_TO_COMPILE
         if self is Strategy.IN_TURN:  # one kernel cannot call the library that XLA uses for large arrays
             options["xla_cpu_experimental_ynn_fusion_type"] = ""
-        elif _is_tried_on_cpu():  # this pass would remove `computed_once` before the kernels are formed
-            options["xla_disable_hlo_passes"] = "cse_barrier_expander"
+        elif _is_tried_on_cpu():
+            passes = ["cse_barrier_expander"]  # which would remove `computed_once` before the kernels are formed
+            if self is not Strategy.ALL_CORES:  # waking another thread takes longer than so short an operation
+                passes.append("cpu-parallel-task-assigner")
+            options["xla_disable_hlo_passes"] = ",".join(passes)
         return partial(jax.jit(function, static_argnames=("strategy", *static), compiler_options=options), self)
 
     def map(self, function: Callable[..., Any], frames: Any, *shared: Any) -> Any:
         """`function(frame, *shared)` of each frame. One kernel would be given no other arrays."""
         if self is Strategy.IN_TURN:
             function = jax.jit(function)  # so that it is traced only once
-            first = jax.tree.map(lambda leaf: leaf[0], frames)
-            if _ONE_KERNEL_OPERATIONS.issuperset(_operations(function.trace(first, *shared).jaxpr.jaxpr)):
+            if fits_one_kernel(function, jax.tree.map(lambda leaf: leaf[0], frames), *shared):
                 return in_one_kernel(partial(in_turn, function), frames, *shared)
         if self is Strategy.FRAMES_LAST:
             return frames_last.vmap(lambda frame: function(frame, *shared), frames)
@@ -141,6 +152,10 @@ def _operations(jaxpr: Jaxpr) -> Iterator[str]:
         yield equation.primitive.name
         for inner in jaxprs_in_params(equation.params):
             yield from _operations(inner)
+
+
+def fits_one_kernel(jitted: Any, *arguments: Any) -> bool:
+    return _ONE_KERNEL_OPERATIONS.issuperset(_operations(jitted.trace(*arguments).jaxpr.jaxpr))
 
 
 def _is_tried_on_cpu() -> bool:
