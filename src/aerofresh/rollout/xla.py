@@ -143,7 +143,16 @@ _MOST_DEVICES_IN_ONE_KERNEL = 100
 _ONE_KERNEL_OPERATIONS = {
     *(*frames_last.ELEMENTWISE, *frames_last.ALONG_AXES, *frames_last.CALLS),
     *("broadcast_in_dim", "dynamic_slice", "dynamic_update_slice", "gather", "iota", "reduce", "reshape", "slice"),
-    *("cond", "custom_vmap_call", "optimization_barrier", "scan", "transpose", "while"),
+    *(
+        "bitcast_convert_type",
+        "polynomial",
+        "cond",
+        "custom_vmap_call",
+        "optimization_barrier",
+        "scan",
+        "transpose",
+        "while",
+    ),
 }
 
 
