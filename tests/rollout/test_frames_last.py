@@ -52,6 +52,29 @@ def test_it_gives_what_vmap_gives(frames):
         np.testing.assert_allclose(ours, right, rtol=1e-6, strict=True)
 
 
+def nested_loops(values):
+    def inner(carried, _):
+        own, shared = carried
+        shared = jax.lax.cond(shared > 2, lambda: shared - 1.5, lambda: shared + 1)
+        return (own + shared * values, shared), own
+
+    def outer(carried, row):
+        kept, (own, shared) = carried
+        carried, steps = jax.lax.scan(inner, (own, shared), length=2)
+        return (jax.lax.dynamic_update_slice(kept, steps, (row, 0)), carried), None
+
+    return jax.lax.scan(outer, (jnp.zeros((6, 3)), (jnp.zeros(3), 0.0)), jnp.arange(0, 6, 2))[0]
+
+
+def test_what_frames_share_is_computed_once_in_a_loop_within_a_loop():
+    values = np.random.default_rng(0).random((7, 3), np.float32)
+    mapped = jax.jit(lambda given: frames_last.vmap(nested_loops, given))
+    for ours, right in zip(*map(jax.tree.leaves, (mapped(values), jax.vmap(nested_loops)(values))), strict=True):
+        np.testing.assert_allclose(ours, right, rtol=1e-6, strict=True)
+    (loop,) = (equation for equation in mapped.trace(values).jaxpr.eqns if equation.primitive.name == "scan")
+    assert [carried.aval.shape for carried in loop.outvars] == [(6, 3, 7), (3, 7), ()]
+
+
 class Oldest:
     def __init__(self, offset):
         self.offset = offset

@@ -49,6 +49,23 @@ def test_chunking_changes_no_frame(monkeypatch):
     assert pieces.mean_age.mean() == approx(whole.frame_esa[:21].mean(), rel=1e-6)
 
 
+def test_a_long_job_gives_the_same_digits_on_any_number_of_cores(monkeypatch):
+    monkeypatch.setattr(scoring, "_LEAST_THREADED_DEVICE_SLOTS", 0)
+    scores = []
+    for threads in (1, 3):
+        monkeypatch.setattr(scoring, "thread_count", lambda *sizes, threads=threads: threads)
+        scores.append(trial(load_scenario("paper"), "random-walk", frames=7).score)
+    np.testing.assert_equal(*scores)
+    assert scores[0].frame_esa == approx(trial(load_scenario("paper"), "random-walk").score.frame_esa[:7], rel=1e-6)
+
+
+def test_a_users_code_is_never_shared_among_threads(monkeypatch):
+    monkeypatch.setattr(scoring, "_LEAST_THREADED_DEVICE_SLOTS", 0)
+    monkeypatch.setattr(scoring, "in_threads", lambda *given: pytest.fail("it was called in threads"))
+    scenario = load_scenario("paper", activation=lambda generator, slots, devices: np.ones((slots, devices), bool))
+    assert len(trial(scenario, "round-robin", frames=3).score.frame_esa) == 3
+
+
 @pytest.mark.parametrize("strategy", [Strategy.IN_TURN, Strategy.TUNED, Strategy.FRAMES_LAST, Strategy.ALL_CORES])
 def test_no_strategy_of_compiling_changes_a_frame(monkeypatch, strategy):
     usual = trial(load_scenario("paper"), "lookahead").score
@@ -69,7 +86,7 @@ def test_a_large_physical_fleet_goes_in_turn_only_if_one_kernel_can_play_the_pol
 
 def test_other_powers_places_and_elements_compile_nothing_new():
     trial(load_scenario("paper"), "lookahead")
-    programs = [strategy.jit(scoring._score_chunk).func for strategy in Strategy]
+    programs = [strategy.jit(scoring._score_chunk) for strategy in Strategy]
     compiled = [program._cache_size() for program in programs]
     changes = {"devices.power_dbm": 17, "devices.seed": 5, "ris.elements": 333, "channel.snr_threshold_db": 1.5}
     trial(load_scenario("paper", changes), "lookahead")

@@ -15,11 +15,12 @@ import psutil
 import pytest
 
 from aerofresh import Fitted, InputError, Recipe, compare, load_scenario, sweep, train
+from aerofresh.cores import usable_cores
 from aerofresh.policies.baselines import fit_random_walk
 from aerofresh.scenario.grid import parse_grid, typed
 from aerofresh.studies.parallel.dispatch import Job, finished
 from aerofresh.studies.parallel.packing import packed
-from aerofresh.studies.parallel.workers import LocalWorker, usable_cores
+from aerofresh.studies.parallel.workers import LocalWorker
 
 SMALL = {"devices.count": 3, "frame.slots": 12}
 OPTIONS = {"frames": 8, "train_seeds": 1, "set": SMALL}

@@ -33,7 +33,9 @@ def vmap(function: Callable[[Any], Any], frames: Any) -> Any:
     """`jax.vmap(function)(frames)`. Both the frames and the results have the frames' axis first, as they do there."""
     leaves = jax.tree.leaves(frames)
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(jax.tree.map(lambda leaf: leaf[0], frames))
-    results = _for_all_frames(len(leaves[0]), traced, [jnp.moveaxis(leaf, 0, -1) for leaf in leaves])
+    count = len(leaves[0])
+    results = _evaluate(partial(_apply, count), traced, [jnp.moveaxis(leaf, 0, -1) for leaf in leaves])
+    results = _as_marked(count, results, traced.out_avals, [_DIFFERS] * len(results))
     return jax.tree.unflatten(jax.tree.structure(shapes), [jnp.moveaxis(result, -1, 0) for result in results])
 
 
@@ -68,11 +70,6 @@ def _with_frames(frames: int, array: Array, shape: tuple[int, ...]) -> Array:
     return jnp.broadcast_to(array if jnp.ndim(array) > len(shape) else jnp.expand_dims(array, -1), (*shape, frames))
 
 
-def _for_all_frames(frames: int, traced: Any, arguments: Sequence[Array]) -> list[Array]:
-    results = _evaluate(partial(_apply, frames), traced, arguments)
-    return [_with_frames(frames, one, like.shape) for one, like in zip(results, traced.out_avals, strict=True)]
-
-
 def _apply(frames: int, equation: JaxprEqn, operands: list[Array]) -> Any:
     primitive, parameters, name = equation.primitive, equation.params, equation.primitive.name
     shapes = [variable.aval.shape for variable in equation.invars]  # type: ignore[attr-defined]
@@ -83,11 +80,9 @@ def _apply(frames: int, equation: JaxprEqn, operands: list[Array]) -> Any:
 
     if not any(has_frames) or name == "optimization_barrier":
         return operation(*operands)
-    if name == "scan":
-        return _scan(frames, equation, operands, has_frames)
-    if name == "cond" and len(parameters["branches"]) == 2:
-        if_false, if_true = (partial(_for_all_frames, frames, one, operands[1:]) for one in parameters["branches"])
-        return _cond(operands[0] > 0, if_true, if_false)
+    if name == "scan" or _is_two_way_cond(equation):
+        marks = [_DIFFERS if has else None for has in has_frames]
+        return (_scan if name == "scan" else _cond)(frames, equation, operands, marks)
     if name in ALONG_AXES:
         return operation(*map(partial(_with_frames, frames), operands, shapes))
     if not primitive.multiple_results:
@@ -101,6 +96,9 @@ def _apply(frames: int, equation: JaxprEqn, operands: list[Array]) -> Any:
             return first.reshape(*shape, frames)
         if name == "slice" and parameters["strides"] is None:
             return jax.lax.slice(first, (*parameters["start_indices"], 0), (*parameters["limit_indices"], frames))
+        if name == "dynamic_update_slice" and not any(has_frames[2:]):
+            whole, part = map(partial(_with_frames, frames), operands[:2], shapes)
+            return jax.lax.dynamic_update_slice(whole, part, (*operands[2:], 0 * operands[2]))
         if name == "gather" and not has_frames[0] and _picks_single_entries(parameters["dimension_numbers"]):
             return operation(first, operands[1].swapaxes(-1, -2))
     return jax.vmap(operation, tuple(-1 if has else None for has in has_frames), -1)(*operands)
@@ -110,48 +108,78 @@ def _picks_single_entries(axes: jax.lax.GatherDimensionNumbers) -> bool:
     return not axes.offset_dims and not axes.operand_batching_dims
 
 
-def _cond(holds: Array, if_true: Callable[[], list[Array]], if_false: Callable[[], list[Array]]) -> list[Array]:
+def _cond(frames: int, equation: JaxprEqn, operands: list[Array], marks: list[Any]) -> list[Array]:
     """The true branch is skipped when no frame takes it."""
+    holds, result_marks = operands[0] > 0, _differing(equation, marks)
+
+    def branch(traced: Any) -> list[Array]:
+        results = _evaluate(partial(_apply, frames), traced, operands[1:])
+        return _as_marked(frames, results, traced.out_avals, result_marks)
+
+    if_false, if_true = (partial(branch, traced) for traced in equation.params["branches"])
     if jnp.ndim(holds) == 0:
         return jax.lax.cond(holds, if_true, if_false)
     usual = if_false()
     return jax.lax.cond(holds.any(), lambda: jax.tree.map(partial(jnp.where, holds), if_true(), usual), lambda: usual)
 
 
-_DIFFERS = object()  # stands for an array that differs between frames
+def _scan(frames: int, equation: JaxprEqn, operands: list[Array], marks: list[Any]) -> list[Array]:
+    body, carried = equation.params["jaxpr"], _carried(equation)
+    count = carried.stop - carried.start
+    like, carried_marks = body.in_avals[carried], _differing(equation, marks)[:count]
+
+    def step(before: list[Array], rows: list[Array]) -> tuple[list[Array], list[Array]]:
+        results = _evaluate(partial(_apply, frames), body, [*operands[: carried.start], *before, *rows])
+        return _as_marked(frames, results[:count], like, carried_marks), results[count:]
+
+    first = _as_marked(frames, operands[carried], like, carried_marks)
+    order = {name: equation.params[name] for name in ("length", "reverse")}
+    last, stacked = jax.lax.scan(step, first, operands[carried.stop :], **order)
+    return [*last, *stacked]
 
 
-def _differing(equation: JaxprEqn, operands: list[Any]) -> Any:
-    result = _DIFFERS if any(operand is _DIFFERS for operand in operands) else None
-    return [result] * len(equation.outvars) if equation.primitive.multiple_results else result
-
-
-def _scan(frames: int, equation: JaxprEqn, operands: list[Array], has_frames: list[bool]) -> list[Array]:
-    """Its operands are constants, then what is carried, and then arrays that have a row for each step."""
-    body = equation.params["jaxpr"]
+def _carried(scan: JaxprEqn) -> slice:
+    """A scan's operands are constants, then what is carried, and then arrays that have a row for each step."""
+    body = scan.params["jaxpr"]
 
     def without_rows(variables: Sequence[Any], in_body: Sequence[Any]) -> int:
         return sum(variable.aval.ndim == like.ndim for variable, like in zip(variables, in_body, strict=True))
 
-    count, end = without_rows(equation.outvars, body.out_avals), without_rows(equation.invars, body.in_avals)
-    constants, carried = slice(end - count), slice(end - count, end)
-    # What is carried needs the frames' axis from the start if any step would give it one.
-    marks = [_DIFFERS if has else None for has in has_frames]
-    while True:
-        after = _evaluate(_differing, body, marks)
-        widened = [_DIFFERS if new is _DIFFERS else old for old, new in zip(marks[carried], after, strict=False)]
-        if widened == marks[carried]:
-            break
-        marks[carried] = widened
+    end = without_rows(scan.invars, body.in_avals)
+    return slice(end - without_rows(scan.outvars, body.out_avals), end)
 
-    def as_marked(values: Sequence[Array]) -> list[Array]:
-        triples = zip(values, body.in_avals[carried], widened, strict=True)
-        return [one if mark is None else _with_frames(frames, one, like.shape) for one, like, mark in triples]
 
-    def step(before: list[Array], rows: list[Array]) -> tuple[list[Array], list[Array]]:
-        results = _evaluate(partial(_apply, frames), body, [*operands[constants], *before, *rows])
-        return as_marked(results[:count]), results[count:]
+# A loop or a branch must know beforehand which of its results differ between frames. It runs first on marks, each of
+# which is `_DIFFERS` for such an array, and anything else for a shared one.
+_DIFFERS = object()
 
-    order = {name: equation.params[name] for name in ("length", "reverse")}
-    last, stacked = jax.lax.scan(step, as_marked(operands[carried]), operands[end:], **order)
-    return [*last, *stacked]
+
+def _differing(equation: JaxprEqn, marks: list[Any]) -> Any:
+    """The marks of an operation's results, from those of its operands."""
+    if equation.primitive.name == "scan":
+        marks, carried = list(marks), _carried(equation)
+        marks[carried] = map(_any_differs, marks[carried])
+        while True:  # what is carried differs from the start if any step would make it differ
+            results = _evaluate(_differing, equation.params["jaxpr"], marks)
+            widened = list(map(_any_differs, marks[carried], results))
+            if widened == marks[carried]:
+                return [*widened, *results[len(widened) :]]
+            marks[carried] = widened
+    if _is_two_way_cond(equation):
+        by_branch = [_evaluate(_differing, traced, marks[1:]) for traced in equation.params["branches"]]
+        return list(map(partial(_any_differs, marks[0]), *by_branch))
+    result = _any_differs(*marks)
+    return [result] * len(equation.outvars) if equation.primitive.multiple_results else result
+
+
+def _any_differs(*marks: Any) -> Any:
+    return _DIFFERS if any(mark is _DIFFERS for mark in marks) else None
+
+
+def _is_two_way_cond(equation: JaxprEqn) -> bool:
+    return equation.primitive.name == "cond" and len(equation.params["branches"]) == 2
+
+
+def _as_marked(frames: int, arrays: Sequence[Array], like: Sequence[Any], marks: Sequence[Any]) -> list[Array]:
+    triples = zip(arrays, like, marks, strict=True)
+    return [_with_frames(frames, array, one.shape) if mark is _DIFFERS else array for array, one, mark in triples]

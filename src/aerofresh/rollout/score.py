@@ -9,11 +9,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
 from aerofresh.arrays import Array, Scalar, ceil_div, narrowed
+from aerofresh.cores import in_threads, thread_count
 from aerofresh.rollout.measure import Sums, measure, measures_of
 from aerofresh.rollout.metrics import Airtime, GreatestAge, Metric, PeakAoi, PeaksOfFrame, Propulsion, StaleShare
 from aerofresh.rollout.play import Policy, choose_strategy, for_each_frame
 from aerofresh.rollout.timetable import Timetable, frame_timetable, service_timetable
-from aerofresh.rollout.xla import Strategy
+from aerofresh.rollout.xla import Strategy, calls_python
 from aerofresh.scenario.lorawan import uplink_s
 from aerofresh.scenario.model import Scenario
 from aerofresh.world import Frame, World
@@ -24,6 +25,7 @@ _CELLS = {"cpu": 2**15}
 _ACCELERATOR_CELLS = 2**22
 _FEWEST_FRAMES = 16  # frames in a chunk share the SNRs along a route
 _HELD_NUMBERS = 2**22
+_LEAST_THREADED_DEVICE_SLOTS, _CHUNKS_IN_TURN = 10_000_000, 16
 _CURVE_POINTS = 100
 
 
@@ -156,12 +158,25 @@ def _chunk_frames(world: World, timetable: Timetable, frames: int) -> int:
 def _in_chunks(
     function: Callable[..., Sums], frames: Frame, world: World, policy: Policy, timetable: Timetable, *others: Any
 ) -> Iterator[Sums]:
-    count, on_device = len(frames.stream), jax.device_put((world, policy, timetable, *others))
-    size = _chunk_frames(world, timetable, count)
-    compiled = strategy_for(world, policy, frames, timetable, count).jit(function)
-    for first in range(0, count, size):
-        sums = compiled(frames.only(np.minimum(np.arange(first, first + size), count - 1)), *on_device)
-        yield jax.tree.map(itemgetter(slice(count - first)), jax.device_get(sums))
+    """The chunks do not depend on the cores, so neither does the rounding of their sums."""
+    count, site = len(frames.stream), world.site
+    size, strategy = _chunk_frames(world, timetable, count), strategy_for(world, policy, frames, timetable, count)
+    is_long = count * timetable.block_count * timetable.block_slots * site.device_count >= _LEAST_THREADED_DEVICE_SLOTS
+    if is_long and strategy is Strategy.IN_TURN:  # such frames share no work, so more chunks cost nothing
+        size = min(size, ceil_div(count, _CHUNKS_IN_TURN))
+    compiled, on_device = strategy.jit(function), jax.device_put((world, policy, timetable, *others))
+
+    def arguments(first: int) -> tuple[Any, ...]:
+        return frames.only(np.minimum(np.arange(first, first + size), count - 1)), *on_device
+
+    def play(first: int) -> Sums:
+        return jax.tree.map(itemgetter(slice(count - first)), jax.device_get(compiled(*arguments(first))))
+
+    firsts = range(0, count, size)
+    has_idle_cores = is_long and strategy is not Strategy.ALL_CORES and len(firsts) > 1
+    if has_idle_cores and not calls_python(compiled, *arguments(0)):  # a user's code need not be thread-safe
+        return in_threads(play, firsts, thread_count(site.device_count, len(site.base_stations_m)))
+    return map(play, firsts)
 
 
 def _score_chunk(strategy: Strategy, frames: Frame, *shared: Any) -> Sums:

@@ -31,7 +31,7 @@ _FEW_DEVICES = 32  # up to here a register is better filled with frames than wit
 _NEWEST_JAX_TRIED = (0, 12)  # these hints use no stable interface, so later releases take the plain path
 _MOST_FRAMES_IN_TURN, _MOST_CELLS_IN_TURN = 8, 500  # a cell is one device in one frame
 _MOST_CELLS_FOR_ONE_CORE = 200_000
-# From here on, ten jobs repay the longer compilation, which costs more on the physical channel.
+# From here on, ten jobs repay the longer compilation. A larger fleet on the physical channel gains the least by it.
 _LEAST_TUNED_DEVICE_SLOTS, _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS = 10_000_000, 70_000_000
 
 
@@ -55,16 +55,17 @@ class Strategy(Enum):
         # On the physical channel frames have little to share, and one frame of such a fleet fills the registers.
         if suits_one_core and is_physical and devices > _FEW_DEVICES and slot_fits_one_kernel():
             return cls.IN_TURN
-        least = _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS if is_physical else _LEAST_TUNED_DEVICE_SLOTS
+        is_small = devices <= min(frames, _FEW_DEVICES)
+        least = _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS if is_physical and not is_small else _LEAST_TUNED_DEVICE_SLOTS
         if _OLDER_EMITTERS and devices * all_slots < least:
             return cls.QUICK
         if not suits_one_core:
             return cls.ALL_CORES
-        return cls.FRAMES_LAST if devices <= min(frames, _FEW_DEVICES) else cls.TUNED
+        return cls.FRAMES_LAST if is_small else cls.TUNED
 
     @cache
     def jit(self, function: Callable[..., Any], *static: str) -> Any:
-        """Of a function that takes the strategy first."""
+        """`jax.jit` of a function that takes the strategy first."""
         options: dict[str, Any] = dict(COMPILER_OPTIONS)
         if self in (Strategy.IN_TURN, Strategy.QUICK):
             options |= QUICK_TO_COMPILE
@@ -75,7 +76,7 @@ class Strategy(Enum):
             if self is not Strategy.ALL_CORES:  # waking another thread takes longer than so short an operation
                 passes.append("cpu-parallel-task-assigner")
             options["xla_disable_hlo_passes"] = ",".join(passes)
-        return partial(jax.jit(function, static_argnames=("strategy", *static), compiler_options=options), self)
+        return jax.jit(partial(function, self), static_argnames=static, compiler_options=options)
 
     def map(self, function: Callable[..., Any], frames: Any, *shared: Any) -> Any:
         """`function(frame, *shared)` of each frame. One kernel would be given no other arrays."""
@@ -165,6 +166,10 @@ def _operations(jaxpr: Jaxpr) -> Iterator[str]:
 
 def fits_one_kernel(jitted: Any, *arguments: Any) -> bool:
     return _ONE_KERNEL_OPERATIONS.issuperset(_operations(jitted.trace(*arguments).jaxpr.jaxpr))
+
+
+def calls_python(jitted: Any, *arguments: Any) -> bool:
+    return any("callback" in name for name in _operations(jitted.trace(*arguments).jaxpr.jaxpr))
 
 
 def _is_tried_on_cpu() -> bool:

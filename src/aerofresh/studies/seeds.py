@@ -1,19 +1,19 @@
 """Fit and score policies from several seeds at once, in a thread for each core.
 
-Compiling and compiled code both free the interpreter. Each trial gives what it would give alone.
+Each trial gives what it would give alone.
 """
 
 import threading
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 
+from aerofresh.cores import thread_count
 from aerofresh.policies.recipe import Recipe
 from aerofresh.studies.experiment import Experiment
 from aerofresh.studies.progress import Progress
 from aerofresh.studies.trial import Trial, run_trial
 from aerofresh.world import build_world
 
-_LINKS_AT_ONCE = 20_000  # memory grows with devices x base stations, and with the trials under way
 _REPORT_EVERY_S = 0.1
 
 
@@ -31,8 +31,6 @@ def suits_threads(layout: Experiment, recipe: Recipe) -> bool:
 
 def run_together(layout: Experiment, recipes: Sequence[Recipe], progress: Progress) -> dict[str, list[Trial]]:
     """Each recipe's trials, by its name."""
-    from aerofresh.studies.parallel.workers import usable_cores
-
     seeds = {recipe.name: layout.seeds_of(recipe) for recipe in recipes}
     percent_done = {recipe.name: [0] * len(seeds[recipe.name]) for recipe in recipes if recipe.practises}
     abandoned = threading.Event()
@@ -50,8 +48,7 @@ def run_together(layout: Experiment, recipes: Sequence[Recipe], progress: Progre
     jobs = [(recipe, number) for recipe in recipes for number in range(len(seeds[recipe.name]))]
     jobs.sort(key=lambda job: (job[1] > 0, not job[0].practises))
     build_world(layout.scenario)  # or each thread would work out the maps' tables
-    links = len(layout.scenario.fleet.ids) * len(layout.scenario.base_stations_m)
-    pool = ThreadPoolExecutor(min(len(usable_cores()), max(_LINKS_AT_ONCE // links, 1)))
+    pool = ThreadPoolExecutor(thread_count(len(layout.scenario.fleet.ids), len(layout.scenario.base_stations_m)))
     try:
         futures = {(recipe.name, number): pool.submit(run, recipe, number) for recipe, number in jobs}
         while (state := wait(futures.values(), _REPORT_EVERY_S, FIRST_EXCEPTION)).not_done:

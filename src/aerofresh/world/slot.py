@@ -217,7 +217,7 @@ def deliver(
     if seen.overheard_prob is not None:
         overheard = (fading < seen.overheard_prob) & (reading_age == 0)
         passes |= overheard[device]
-    delivered = (device >= 0) & passes & _is_news(held_age, seen.age[device])
+    delivered = computed_once((device >= 0) & passes & _is_news(held_age, seen.age[device]))
     return Outcome(delivered, held_age * delivered, overheard)
 
 

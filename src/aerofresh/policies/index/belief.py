@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Bool, Float, Int, Real
 
-from aerofresh.arrays import Array, Scalar
+from aerofresh.arrays import Array, Scalar, computed_once
 from aerofresh.policies.choose import by_device, is_chosen
 from aerofresh.policies.index.clock_search import Search
 from aerofresh.policies.index.clocks import ClockBelief, Clocks, prior_clock_belief, update_clocks, uplink_prob
@@ -156,8 +156,9 @@ def update(
         answer_prob = success_prob * _news_prob_if_alive(rhythms, belief, predicted, has_clock)[device]
         # The rhythm may be wrong, so odds under 1 fall only as a power of the number of polls.
         power = jnp.where(has_clock[device], _CLOCK_FADING_POWER, _FADING_POWER)
-        step = jnp.minimum(answer_prob, _MOST_ANSWER_PROB) * jnp.minimum(alive_odds[device], 1) ** (1 / power)
-        lowered = jnp.maximum(alive_odds[device] * (1 - step), _LEAST_ALIVE_ODDS)
+        slowing = jnp.exp(jnp.log(jnp.minimum(alive_odds[device], 1)) / power)  # XLA has no vector code for a power
+        step = jnp.minimum(answer_prob, _MOST_ANSWER_PROB) * slowing
+        lowered = computed_once(jnp.maximum(alive_odds[device] * (1 - step), _LEAST_ALIVE_ODDS))
         alive_odds = jnp.where(heard, _ALIVE_ODDS, jnp.where(chosen, lowered, alive_odds))
     if belief.variance is not None:
         belief = _filter_activity(rhythms, belief, predicted, device, polled & ~has_clock, success_prob, outcome)

@@ -269,6 +269,6 @@ def _deferred(indices: PerDevice, in_window: PerDevice, cycle: Cycle, belief: Be
     """
     open_next = cycle.next_phase_slots(belief.phase_slots) < cycle.window_slots
     leads = jnp.arange(len(indices)) == best_device(in_window * open_next)
-    displaced = (in_window * (open_next & ~leads)).max()
+    displaced = computed_once((in_window * (open_next & ~leads)).max())
     deferred = displaced + (1 - _DEFERRAL_DISCOUNT * belief.activity) * indices
     return jnp.where(leads & (cycle.window_slots < cycle.period_slots), jnp.minimum(indices, deferred), indices)

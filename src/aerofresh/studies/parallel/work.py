@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from aerofresh.cores import usable_cores
 from aerofresh.errors import InputError
 from aerofresh.policies.recipe import Fitted
 from aerofresh.results.base import fields_of, plain
@@ -19,7 +20,7 @@ from aerofresh.scenario.model import Scenario
 from aerofresh.studies.bound import bound
 from aerofresh.studies.parallel.packing import package_digest
 from aerofresh.studies.parallel.store import Arrays
-from aerofresh.studies.parallel.workers import LocalWorker, usable_cores
+from aerofresh.studies.parallel.workers import LocalWorker
 from aerofresh.studies.trial import Trial, run_trial
 
 _IMPORTED_BY = os.getpid()

@@ -14,6 +14,7 @@ from typing import Any
 import loky
 
 from aerofresh import compilation_cache, limits
+from aerofresh.cores import usable_cores
 from aerofresh.errors import InputError
 
 _CONNECT_S = 10
@@ -23,10 +24,6 @@ _WORKER_ENVIRONMENT = {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take compiled code for a leak, and restart the worker
     "PYTHONSAFEPATH": "1",  # a stray numbers.py in the current folder must not replace a library's module
 }
-
-
-def usable_cores() -> list[int]:
-    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
 
 
 @contextmanager
