@@ -1,6 +1,6 @@
 """`python -m aerofresh`."""
 
-from aerofresh.cli import main
+from aerofresh.cli import run_as_process
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run_as_process())

@@ -62,6 +62,10 @@ def import_object(name: str) -> Any:
     return found
 
 
+def has_imported() -> bool:
+    return bool(_imported)
+
+
 def import_name(own: Any) -> str | None:
     """What `import_object` takes for `own` in any folder. None where another process could not import it."""
     if id(own) in _imported:

@@ -116,3 +116,12 @@ def test_the_oldest_entries_leave_a_full_cache(environment, tmp_path, monkeypatc
         os.utime(folder / f"{age_s}-cache", (time.time() - age_s,) * 2)
     compilation_cache.turn_on()
     assert sorted(entry.name for entry in folder.glob("*-cache")) == ["0-cache", "1-cache"]
+
+
+def test_a_file_that_a_users_code_leaves_open_loses_nothing(start, tmp_path):
+    (tmp_path / "noting.py").write_text(
+        "notes = open('notes.txt', 'w')\n\ndef choose(seen):\n    notes.write('polled ')\n    return 0\n"
+    )
+    process = start("compare paper --policy noting:choose --frames 2 --set frame.slots=3 --json")
+    assert "esa" in process.communicate()[0] and process.returncode == 0
+    assert (tmp_path / "notes.txt").read_text().count("polled") >= 6

@@ -1,5 +1,5 @@
 """The command line: parse, call a study, show its result."""
 
-from aerofresh.cli.program import main
+from aerofresh.cli.program import main, run_as_process
 
-__all__ = ["main"]
+__all__ = ["main", "run_as_process"]

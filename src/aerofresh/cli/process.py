@@ -1,15 +1,15 @@
-"""The command's hold on its process: standard streams and start-up time."""
+"""The command's hold on its process: standard streams and the time that it takes to start and to end."""
 
 import atexit
 import gc
 import io
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TextIO
 
-from aerofresh import compilation_cache
+from aerofresh import compilation_cache, own_code
 from aerofresh.cli import interrupts
 
 _STDOUT, _STDERR = 1, 2
@@ -23,10 +23,32 @@ def set_up() -> None:
     interrupts.watch()
     # Imports make a million objects that all stay alive, and at the default threshold they are searched many times.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     compilation_cache.turn_on()
+
+
+def ending_quickly(command: Callable[[], int]) -> int:
+    """Run the command. If it succeeds, Python will not take apart JAX's modules at exit, which takes 0.2 s.
+
+    A user's own code keeps the usual exit, and its open files are flushed: JAX holds on to the code, so Python would
+    never close them.
+    """
+    status = None
+
+    def end() -> None:
+        if own_code.has_imported():
+            for file in (one for one in gc.get_objects() if issubclass(type(one), io.IOBase)):
+                with suppress(OSError, ValueError):  # it is closed already, or only for reading
+                    file.flush()
+        elif status == 0:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(0)
+
+    atexit.register(end)  # the first registered runs last, so libraries still clean up
+    status = command()
+    return status
 
 
 @contextmanager

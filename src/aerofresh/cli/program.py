@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 BAD_INPUT, CLOSED_PIPE = 2, 141
 
 
+def run_as_process() -> int:
+    """The `aerofresh` program."""
+    return process.ending_quickly(main)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Without `argv` it takes the process's, and sets the process up."""
     try:
