@@ -25,7 +25,7 @@ _CELLS = {"cpu": 2**15}
 _ACCELERATOR_CELLS = 2**22
 _FEWEST_FRAMES = 16  # frames in a chunk share the SNRs along a route
 _HELD_NUMBERS = 2**22
-_LEAST_THREADED_DEVICE_SLOTS, _CHUNKS_IN_TURN = 10_000_000, 16
+_LEAST_THREADED_DEVICE_SLOTS = 10_000_000
 _CURVE_POINTS = 100
 
 
@@ -162,8 +162,8 @@ def _in_chunks(
     count, site = len(frames.stream), world.site
     size, strategy = _chunk_frames(world, timetable, count), strategy_for(world, policy, frames, timetable, count)
     is_long = count * timetable.block_count * timetable.block_slots * site.device_count >= _LEAST_THREADED_DEVICE_SLOTS
-    if is_long and strategy is Strategy.IN_TURN:  # such frames share no work, so more chunks cost nothing
-        size = min(size, ceil_div(count, _CHUNKS_IN_TURN))
+    if is_long:
+        size = min(size, strategy.frames_for_a_thread(count))
     compiled, on_device = strategy.jit(function), jax.device_put((world, policy, timetable, *others))
 
     def arguments(first: int) -> tuple[Any, ...]:
