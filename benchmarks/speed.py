@@ -1,6 +1,6 @@
 """Speed and memory away from the paper's case, each beside its yardstick. Name some of the tables, or get them all.
 
-scoring   CPU time per device and slot, beside the paper's case at the same sizes, and of one long run
+scoring   CPU and clock time per device and slot, beside the paper's case at the same sizes, and of one long run
 commands  whole commands in new processes, with a cold and a warm compilation cache, beside importing JAX
 memory    the peak of whole commands at the stated limits, and the refusals just past them
 """
@@ -88,8 +88,10 @@ def log_scenario(folder: Path, devices: int) -> Path:
     return folder / "log.toml"
 
 
-def scoring_ns(scenario, frames: int, slots: int | None = None) -> float:
-    """Of `lookahead`, compilation apart."""
+def scoring_ns(scenario, frames: int, slots: int | None = None):
+    """Of `lookahead`, compilation apart: the CPU time, and the time on the clock."""
+    import numpy as np
+
     from aerofresh.policies.briefing import fit_policy
     from aerofresh.policies.registry import resolve
     from aerofresh.rollout import score_scenario
@@ -100,10 +102,10 @@ def scoring_ns(scenario, frames: int, slots: int | None = None) -> float:
     policy = fit_policy(resolve("lookahead"), scenario, world, 0).policy
     timetable = slots and (frame_timetable(slots) if scenario.service is None else span_timetable(0, slots))
     for _ in range(3):
-        started_s = time.process_time()
+        started_s = np.array([time.process_time(), time.perf_counter()])
         score_scenario(scenario, world, policy, scored_frames(scenario, frames, 0), timetable)
-        times_s.append(time.process_time() - started_s)
-    return min(times_s) / (frames * len(scenario.fleet.ids) * (slots or scenario.played_slots)) * 1e9
+        times_s.append([time.process_time(), time.perf_counter()] - started_s)
+    return np.min(times_s, axis=0) / (frames * len(scenario.fleet.ids) * (slots or scenario.played_slots)) * 1e9
 
 
 def fleets_of(case: str) -> tuple[int, ...]:
@@ -113,6 +115,7 @@ def fleets_of(case: str) -> tuple[int, ...]:
 def scoring(only: str, folder: Path) -> None:
     from aerofresh import load_scenario
 
+    print("Each cell has the CPU time, and then the time on the clock.\n")
     print("| Case | Devices x slots x frames | ns | Times the paper's case | One long run (ns) | Times side by side |")
     print("|" + " --- |" * 6)
     cases = [(case, devices) for case in SCORED if only in case for devices in fleets_of(case)]
@@ -124,7 +127,7 @@ def scoring(only: str, folder: Path) -> None:
         paper_ns = scoring_ns(load_scenario("paper", {"devices.count": devices, "frame.slots": slots}), frames)
         ns = scoring_ns(scenario, frames, slots if slots < scenario.played_slots else None)
         long_ns = scoring_ns(scenario, 1, None if name == "LOG" else LONG_SLOTS)
-        cells = f"{ns:.1f} | {ns / paper_ns:.1f} | {long_ns:.1f} | {long_ns / ns:.1f}"
+        cells = " | ".join(f"{cpu:.1f}; {clock:.1f}" for cpu, clock in (ns, ns / paper_ns, long_ns, long_ns / ns))
         print(f"| {case} | {devices} x {slots:,} x {frames:,} | {cells} |", flush=True)
 
 

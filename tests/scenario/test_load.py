@@ -143,6 +143,9 @@ def test_a_real_site_states_what_the_paper_guesses():
             load_scenario(REAL_SITE, {**RADIO, key: None})
     assert load_scenario(REAL_SITE, RADIO).settings.uav.max_altitude_m == 120
     assert load_scenario(REAL_SITE).settings.uav.max_altitude_m == 1000
+    generated = {"channel": {"model": "physical"}}
+    assert load_scenario(generated).settings.uav.max_altitude_m == 120
+    assert load_scenario(generated, {"uav.start_altitude_m": 300}).settings.uav.max_altitude_m == 1000
 
 
 def test_a_real_fleet_gets_no_made_up_values():

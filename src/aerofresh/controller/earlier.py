@@ -15,7 +15,7 @@ from aerofresh.scenario.keys import IDEAL_ON_PAPER_KEYS, flatten
 from aerofresh.scenario.model import Scenario
 
 _BUILT_INS = Path(__file__).with_name("earlier_built_ins")
-_DEFAULT_FRAME_SLOTS = 120
+_DEFAULT_FRAME_SLOTS, _GENERATED_CEILING_M = 120, 1000
 _LATER_KEYS = IDEAL_ON_PAPER_KEYS | {"uav.airframe", "uav.acceleration_m_per_s2", "base_station.direct_loss_db"}
 _PHYSICAL_KEYS = {
     "ris.mount": "gimbal",
@@ -60,6 +60,8 @@ def _meanings(scenario: Scenario) -> list[Scenario]:
 
 def _with_earlier_defaults(scenario: Scenario) -> Scenario:
     unstated = {key: value for key, value in _PHYSICAL_KEYS.items() if key not in scenario.stated}
+    if "devices.file" not in scenario.stated and "uav.max_altitude_m" not in scenario.stated:
+        unstated["uav.max_altitude_m"] = _GENERATED_CEILING_M
     if scenario.calibration is not None:
         unstated["activation.signal_column"] = "none"
     return load_scenario(scenario, unstated) if scenario.settings.channel.is_physical else scenario

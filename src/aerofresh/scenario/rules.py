@@ -62,10 +62,12 @@ def implied_keys(stated: Keys) -> Keys:
     if "frame.slots" not in stated and ("activation.file" in stated or stated.get("channel.model", "paper") != "paper"):
         implied["frame.continuous"] = True
     if stated.get("channel.model", "paper") != "paper":
-        if "devices.file" in stated:
-            implied["uav.max_altitude_m"] = LEGAL_CEILING_M
-        else:
+        implied["uav.max_altitude_m"] = LEGAL_CEILING_M
+        if "devices.file" not in stated:
             implied["channel.frequency_mhz"] = GENERATED_FREQUENCY_MHZ
+            start_m = stated.get("uav.start_altitude_m")
+            if isinstance(start_m, int | float) and start_m > LEGAL_CEILING_M:  # such a study has left the law aside
+                del implied["uav.max_altitude_m"]
         implied |= PHYSICAL_DEFAULTS
         implied["uav.airframe"] = "small" if stated.keys() & {"uav.weight_n", "uav.battery_wh"} else "heavy"
     elif stated.get("uav.power_source", "unlimited") != "unlimited":
