@@ -4,6 +4,7 @@ import io
 import json
 import re
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -231,6 +232,18 @@ def test_what_a_workbook_repeats_counts_towards_its_limits(site, monkeypatch):
     for book in (spreadsheet(10_000, 3), workbook(Sensors=[("id", "x_m", "y_m"), *[("a" * 10_000, 0, 0)] * 20])):
         with pytest.raises(InputError, match="unpacks to"):
             site(book)
+
+
+def test_an_xls_workbook_is_measured_before_it_is_loaded(site, monkeypatch):
+    book = Path(__file__).with_name("exports") / "plain" / "two-sheets.xls"  # of 3 by 3 cells, and 300 by 2
+    monkeypatch.setattr(limits, "MAX_SHEET_CELLS", 609)
+    assert site(book).fleet.position_m.tolist() == [[0, 0], [10, 20.5]]
+    monkeypatch.setattr(limits, "MAX_SHEET_CELLS", 608)
+    with pytest.raises(InputError, match="span over 608 cells"):
+        site(book)
+    monkeypatch.setattr(limits, "MAX_XLS_BYTES", 1000)
+    with pytest.raises(InputError, match="xls workbook of over"):
+        site(book)
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -1,6 +1,7 @@
 """The rows of a workbook's sheets, once it is sure that they fit in memory."""
 
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,9 @@ from aerofresh.io.readers.table import TooLarge, cell_text
 
 Extent = tuple[int, int, float]  # rows and columns so far, and the bytes that this part adds by repeating others
 
+# The record in which a sheet of an xls file states its first and last row and column.
+_XLS_DIMENSIONS = re.compile(rb"\x00\x02\x0e\x00..\x00\x00(..[\x00\x01])\x00.\x00(.[\x00\x01])\x00\x00", re.DOTALL)
+
 
 def open_sheets(path: Path, max_bytes: int) -> tuple[list[str], Callable[[str], Iterator[tuple[int, list[str]]]]]:
     """The sheets' names, and a function from a name to its numbered rows."""
@@ -25,6 +29,8 @@ def open_sheets(path: Path, max_bytes: int) -> tuple[list[str], Callable[[str], 
 
     if is_zipfile(path):
         _check_size(path, max_bytes)
+    else:
+        _check_xls(path)
     with _faults_named(path):
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
     loaded: dict[str, Any] = {}
@@ -63,6 +69,18 @@ def _check_size(path: Path, max_bytes: int) -> None:
                     f"{limits.MAX_SHEET_CELLS:,} cells. Delete any stray cell far from the table, or save it as CSV."
                 )
             check_unpacked(path, size := size + repeated, max_bytes)
+
+
+def _check_xls(path: Path) -> None:
+    """All sheets of Excel's older format are loaded at once, each as a full rectangle."""
+    if path.stat().st_size > (most := limits.MAX_XLS_BYTES):
+        raise TooLarge(f"{path.name} is an xls workbook of over {most / 1e6:,.0f} MB. Save it as xlsx or CSV.")
+    extents = _XLS_DIMENSIONS.findall(path.read_bytes())
+    if sum(math.prod(int.from_bytes(own, "little") for own in sheet) for sheet in extents) > limits.MAX_SHEET_CELLS:
+        raise TooLarge(
+            f"The sheets of {path.name} span over {limits.MAX_SHEET_CELLS:,} cells. Delete any stray cell far from a "
+            "table, or save it as CSV."
+        )
 
 
 def _elements(archive: ZipFile, member: str, start: bytes) -> Iterator[bytes]:
