@@ -41,6 +41,7 @@ MAX_LORAWAN_PAYLOAD_BYTES = 242  # with LoRaWAN's 13, the 255 that a LoRa packet
 MAX_GROUND_CELLS = 2048 * 2048  # a larger site gets coarser cells
 MAX_RASTER_CELLS = 1_000_000_000  # of a terrain file, where the site lies
 MAX_MAP_TEXT_BYTES = 500_000_000  # of a vector file that has to be read from end to end, once unpacked
+MAX_MAP_TEXT_SHAPES = 2_500_000  # in such a file
 MAX_FOOTPRINTS = 500_000  # where the site lies
 MAX_MAP_CORNERS = 16_000_000  # of those
 MAX_KEEP_OUT_CORNERS = 100_000

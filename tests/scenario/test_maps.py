@@ -318,6 +318,41 @@ def test_footprints_with_too_many_corners_are_refused(geojson, monkeypatch):
         read(buildings_file=geojson(*((square_m(100 * number), {"height": 9}) for number in range(2))))
 
 
+@pytest.mark.parametrize("name", ["shapes.geojson", "utm.geojson", "a.kml", "a.kmz"])
+def test_too_many_shapes_are_refused_before_any_is_parsed(geojson, tmp_path, monkeypatch, name):
+    outlines_m = [square_m(east_m) for east_m in (0, 100, 9000)]
+    features = [(outline_m, {}) for outline_m in outlines_m]
+    system = '{"crs": {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32611"}}, '
+    (tmp_path / "utm.geojson").write_text(system + geojson(*features, crs=UTM).read_text()[1:])
+    geojson(*features)
+
+    def ring(side, outline_m):
+        corners = " ".join(f"{x},{y},0" for x, y in in_system(outline_m, "EPSG:4326"))
+        return f"<{side}BoundaryIs><LinearRing><coordinates>{corners}</coordinates></LinearRing></{side}BoundaryIs>"
+
+    polygons = (ring("outer", square_m(x)) + ring("inner", square_m(x, half_m=5)) for x in (0, 100, 9000))
+    placemarks = "".join(f"<Placemark><Polygon>{polygon}</Polygon></Placemark>" for polygon in polygons)
+    (tmp_path / "a.kml").write_text(f"<kml>{placemarks}</kml>")
+    with zipfile.ZipFile(tmp_path / "a.kmz", "w") as archive:
+        archive.write(tmp_path / "a.kml", "doc.kml")
+    keys = {"buildings_file": tmp_path / name, "building_height_m": 9}
+    monkeypatch.setattr("aerofresh.limits.MAX_FOOTPRINTS", 2)
+    assert "2 footprints" in said(read(**keys))
+
+    monkeypatch.delattr("aerofresh.io.readers.features.Map._feature")
+    for limit, most, cause in (
+        ("MAP_CORNERS", 9, "9 corners where the site lies"),
+        ("FOOTPRINTS", 1, "1 shapes where the site lies"),
+        ("MAP_TEXT_SHAPES", 2, "2 shapes. Cut"),
+    ):
+        with monkeypatch.context() as patch, pytest.raises(InputError, match=cause):
+            patch.setattr(f"aerofresh.limits.MAX_{limit}", most)
+            read(**keys)
+    monkeypatch.setattr("aerofresh.io.readers.maps.MAX_KEEP_OUT_CORNERS", 14)
+    with pytest.raises(InputError, match="over 14 corners"):
+        read_polygons(tmp_path / name, ORIGIN)
+
+
 def test_one_huge_shape_is_refused_before_it_is_parsed(geojson, tmp_path, monkeypatch):
     monkeypatch.setattr("aerofresh.limits.MAX_RECORD_BYTES", 1000)
     monkeypatch.setattr("aerofresh.io.readers.files.BLOCK_BYTES", 100)

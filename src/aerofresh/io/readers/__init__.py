@@ -11,6 +11,7 @@ A table
 A vector map
     `features` reads GeoJSON, `kml` and GDAL's formats into shapes with properties. For devices, the points become a
     table. For buildings (`footprints`) and keep-out zones (`maps`), the shapes are projected to the site's metres.
+    `census` refuses a map that is too large before it is parsed.
 A raster
     `rasters` opens it with GDAL, and `terrain` draws it on the site's grid, which `maps` lays out.
 """

@@ -17,9 +17,10 @@ import shapely.geometry
 from aerofresh import limits
 from aerofresh.errors import InputError
 from aerofresh.io.readers import gis, headings
+from aerofresh.io.readers.census import Window, WindowOf, check_size, check_text
 from aerofresh.io.readers.files import Wanted, encoding_of, files_in, format_of, json_objects
 from aerofresh.io.readers.kml import read_kml
-from aerofresh.io.readers.table import Table, TooLarge, Unsuited, records_table
+from aerofresh.io.readers.table import Table, Unsuited, records_table
 from aerofresh.scenario.geodesy import to_metres
 from aerofresh.scenario.model import Floats
 from aerofresh.scenario.wording import counted, listed
@@ -28,7 +29,6 @@ _DEGREES = "EPSG:4326"
 _BYTES_PER_CORNER, _PROJECTED_AT_ONCE = 16, 20_000
 
 T = TypeVar("T")
-Window = tuple[float, ...] | None  # west, south, east and north, in a map's own coordinates
 
 
 class Feature(NamedTuple):
@@ -40,7 +40,7 @@ class Feature(NamedTuple):
 class Map:
     """The features of some files. Of several files or layers, those whose name holds `preferred`, or else all.
 
-    `window` takes a layer's coordinate system and bounds. GDAL reads only the part that it returns.
+    GDAL reads only the part of a layer that `window` returns.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class Map:
         paths: Sequence[Path],
         wanted: Wanted,
         preferred: str = "",
-        window: Callable[[str | None, Floats], Window] = lambda crs, bounds: None,
+        window: WindowOf = lambda crs, bounds: None,
     ) -> None:
         self._wanted, self._preferred, self._window = wanted, preferred, window
         self.features: list[Feature] = []
@@ -59,6 +59,8 @@ class Map:
         readers = {"geojson": self._add_geojson, "kml": self._add_kml, "gdal": self._add_gdal}
         for path in self._chosen(paths, lambda own: own.stem):
             if (kind := format_of(path)) in readers or len(paths) == 1:
+                if kind != "gdal":
+                    check_text(path, wanted, window)
                 with warnings.catch_warnings(action="ignore"):  # GDAL and shapely remark on what they convert or mend
                     readers.get(kind, self._add_geojson)(path)
         if len(self._systems) > 1:
@@ -148,19 +150,13 @@ class Map:
             with pyogrio.raw.open_arrow(path, layer, None, [], bbox=window, batch_size=999, use_pyarrow=True) as opened:
                 for part in opened[1]:
                     count, size = count + len(part), size + part.nbytes
-                    _check_size(path.name, count, size // _BYTES_PER_CORNER)
+                    check_size(path.name, count, size // _BYTES_PER_CORNER, self._wanted)
         meta, _, blobs, fields = pyogrio.raw.read(
             path, layer, encoding, self._kept(info["fields"]), bbox=window, force_2d=True, datetime_as_string=True
         )
         rows = zip(shapely.from_wkb(blobs, on_invalid="fix"), *(field.tolist() for field in fields), strict=True)
         self.features += (Feature(layer, shape, dict(zip(meta["fields"], own, strict=True))) for shape, *own in rows)
         self._systems |= {info["crs"]} if len(blobs) or window else set()
-
-
-def _check_size(source: str, count: int, corners: int) -> None:
-    for own, most, what in ((count, limits.MAX_FOOTPRINTS, "shapes"), (corners, limits.MAX_MAP_CORNERS, "corners")):
-        if own > most:
-            raise TooLarge(f"{source} has over {most:,} {what} where the site lies. Cut it down, or simplify it.")
 
 
 def read_points(path: Path, wanted: Wanted) -> Table:
@@ -226,7 +222,7 @@ def read_shapes(
     corners, near, extent = shapely.get_num_coordinates(whole.shapes), np.arange(len(whole.shapes)), ""
     if box := window(whole.crs, whole.bounds):
         near = np.sort(shapely.STRtree(whole.shapes).query(shapely.box(*box)))
-    _check_size(str(path), len(near), corners[near].sum())
+    check_size(str(path), len(near), corners[near].sum(), wanted)
     shapes, owners = _parts(whole.shapes[near], near)
     if origin_deg is not None and np.isfinite(whole.bounds).all():
         crs = gis.system_of(path, whole.crs, stated_crs, whole.bounds)

@@ -39,6 +39,7 @@ class Wanted(NamedTuple):
     max_bytes: int
     suffixes: Sequence[str] = _SUFFIXES  # of the files to read in a folder or an archive
     is_map: bool = False  # GDAL reads a map only where the site lies, so its formats may have any size
+    max_corners: int | None = None  # of a map that is read whole, and not only where the site lies
     section: str | None = None  # of the scenario, where it has the keys `sheet` and `encoding`
     sheet: str | None = None
     encoding: str | None = None

@@ -132,12 +132,10 @@ def read_polygons(path: str | Path, origin_deg: tuple[float, float] | None, crs:
 
     Without an origin, the file's numbers are taken as those metres. `crs` serves a file that has no system of its own.
     """
-    wanted = Wanted("the keep-out file", MAX_MAP_TEXT_BYTES, MAP_SUFFIXES, is_map=True)
+    wanted = Wanted("the keep-out file", MAX_MAP_TEXT_BYTES, MAP_SUFFIXES, is_map=True, max_corners=MAX_KEEP_OUT_CORNERS)
     shapes, *_, left_out = read_shapes(path, wanted, origin_deg, crs)
     if left_out:
         raise InputError(f"{path} has {' and '.join(left_out)}. Draw each area in the file itself, or remove these.")
-    if shapely.get_num_coordinates(shapes).sum() > MAX_KEEP_OUT_CORNERS:
-        raise InputError(f"{path} has more than {MAX_KEEP_OUT_CORNERS:,} corners. Cut it down to the site.")
     # An outline drawn as a line that ends where it began is an area too.
     outlines = np.where(shapely.get_dimensions(shapes) == 2, shapely.get_exterior_ring(shapes), shapes)
     is_area = shapely.is_closed(outlines) & (shapely.get_num_coordinates(outlines) >= 4)
