@@ -19,7 +19,9 @@ from aerofresh.io.readers.files import Wanted, files_in
 from aerofresh.io.readers.formats import read_each
 from aerofresh.io.readers.ids import UNLISTED, Roster
 from aerofresh.io.readers.table import EMPTY_CELLS, Problems, Table, Unsuited
-from aerofresh.io.readers.times import Quote, in_utc, read_times, time_columns, time_texts
+from aerofresh.io.readers.time_columns import time_columns, time_texts
+from aerofresh.io.readers.times import Quote, read_times
+from aerofresh.io.readers.zones import in_utc
 from aerofresh.scenario.listing import Listing
 from aerofresh.scenario.reports import Reports, gather
 from aerofresh.scenario.schema import Activation

@@ -132,7 +132,9 @@ def read_polygons(path: str | Path, origin_deg: tuple[float, float] | None, crs:
 
     Without an origin, the file's numbers are taken as those metres. `crs` serves a file that has no system of its own.
     """
-    wanted = Wanted("the keep-out file", MAX_MAP_TEXT_BYTES, MAP_SUFFIXES, is_map=True, max_corners=MAX_KEEP_OUT_CORNERS)
+    wanted = Wanted(
+        "the keep-out file", MAX_MAP_TEXT_BYTES, MAP_SUFFIXES, is_map=True, max_corners=MAX_KEEP_OUT_CORNERS
+    )
     shapes, *_, left_out = read_shapes(path, wanted, origin_deg, crs)
     if left_out:
         raise InputError(f"{path} has {' and '.join(left_out)}. Draw each area in the file itself, or remove these.")

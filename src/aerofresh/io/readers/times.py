@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -13,24 +12,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from aerofresh.errors import InputError
-from aerofresh.io.readers import headings
-from aerofresh.io.readers.columns import Columns, coded
+from aerofresh.io.readers.columns import coded
 from aerofresh.io.readers.headings import words
 from aerofresh.scenario.reports import Micros
 from aerofresh.scenario.schema import Activation
-from aerofresh.scenario.wording import shown
 
 Quote = Callable[[int | np.intp], str]  # a row's index -> its file, row and text
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
-_HOUR = DAY // 24
-_QUARTER_HOUR = _HOUR // 4  # clocks change only on a quarter of an hour
 _UNITS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9, "days": float(DAY)}
 _UNIT_WORDS = {"sec": "s", "seconds": "s", "millis": "ms", "minutes": "min", "hours": "h", "day": "days"}
 _SPREADSHEET_1970 = 25_569
-_COMPACT = r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))[T_ ]?(?:([01]\d|2[0-3])(?:([0-5]\d)([0-5]\d)?)?)?"
-_NUMBER = r"^[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?$"
+COMPACT = r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))[T_ ]?(?:([01]\d|2[0-3])(?:([0-5]\d)([0-5]\d)?)?)?"
+NUMBER = r"^[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?$"
 _PARTS = (
     r"(?s)^(?P<date>.*?)(?:(?:^|[T_\s:,]+)(?P<clock>\d{1,2}:\d\d(?::\d\d)?)(?:[.,](?P<fraction>\d+))?(?P<rest>.*))?$"
 )
@@ -45,9 +40,7 @@ _NUMERIC_DATE = re.compile(r"(?<![\d:/.-])(\d{1,2})[-/. ] ?(\d{1,2})[-/. ] ?(\d{
 _MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _OFFSET = re.compile(r"(?<!\d)[-+]\d\d?(:?\d\d)?")
 _ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}  # places of year, month, day
-_MIDNIGHT = r"[T ](0?0:00(:00(\.0+)?)?Z?|12:00(:00)? AM)$"  # as databases and spreadsheets add it to a date
 _MOST_QUOTED = 3
-_DATED = r"\d[-/.]\d+[-/.]\d"
 _ROUNDED = r"^\d([.,]\d{1,6})?[eE]\+?(09|1\d)$"
 _HALF_DAY = re.compile(r"(?i)\b([ap])\.?\s?m\b\.?|(?<=:00 )\s*([ap])\b\.?")
 
@@ -58,90 +51,15 @@ class Clocks(NamedTuple):
     description: str
 
 
-def time_columns(log: Columns, stated: str | None) -> list[int]:
-    """The column of times, or those of the date and of the time of day."""
-    table = log.table
-    if stated:
-        return table.named("activation.time_column", stated)
-    samples = {column: log.samples[column] for column in headings.times(table.names)}
-    if not samples:  # whatever its heading, a column of dates with times of day is plain
-        samples = {
-            column: own
-            for column, own in enumerate(log.samples)
-            if _kind_of(own) in ("full", "date", "clock") and re.search(r"\d[-/.:]\d+[-/.:]\d|\d:\d\d", own[-1])
-        }
-    kinds: dict[str | None, list[int]] = {}
-    past_midnight = any(_kind_of(texts) == "clock" and "".join(texts).strip("0:") for texts in samples.values())
-    for column, texts in samples.items():
-        kind = _kind_of([re.sub(_MIDNIGHT, "", text) for text in texts] if past_midnight else texts)
-        if kind == "number" and max(len(text.partition(".")[0]) for text in texts) >= 10:
-            kind = "full"  # Unix time
-        kinds.setdefault(kind, []).append(column)
-    full, day, clock, number = (kinds.get(kind, []) for kind in ("full", "date", "clock", "number"))
-    if len(clock) == 1 and len(day) == 1 and not full:
-        return day + clock
-    # Beside a full time, a bare T is a temperature.
-    numeric_times = [own for own in number if re.match(r"time\b|t (s|ms)$", " ".join(words(table.names[own])))]
-    choices = full + numeric_times if full else (day + clock + number if day or number else list(samples))
-    if number and choices == number and not numeric_times:  # nor does such a T stand in for a time that is missing
-        choices = number + [own for own in kinds.get(None, []) if 2 * len(samples[own]) < len(samples[number[0]])]
-    if not choices:
-        raise table.lacking("times", "Name it with activation.time_column.")
-    return [table.only("the time", choices, 'activation.time_column, or join two as in "date + time"')]
-
-
-def time_texts(log: Columns, columns: Sequence[int], time_format: str | None) -> pa.ChunkedArray:
-    """One text a row, with the zone that a logger writes in the heading or above the table."""
-    table = log.table
-    said = [*(table.names[own] for own in columns), *(own for own in table.captions if not re.search(_DATED, own))]
-    zone = None if time_format else re.search(r"\b(?:GMT|UTC) ?([-+])(\d\d?):?(\d\d)?\b", " ".join(said))
-
-    def text(*parts: pa.Array) -> pa.Array:
-        if len(parts) == 2:
-            day = pc.replace_substring_regex(parts[0], _MIDNIGHT, "")
-            parts = day, pc.replace_substring_regex(parts[1], r"^(\d\d?)$", r"\1:00")  # a bare hour
-        joined = parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, " ")
-        if zone is None:
-            return joined
-        offset = f"{zone[1]}{zone[2]:0>2}:{zone[3] or '00'}"
-        return pc.replace_substring_regex(joined, r"(?i)([ T]\d\d?:\d\d[\d:.]*( ?[AP]M)?)$", rf"\1 {offset}")
-
-    # A batch at a time, since each step copies the text.
-    batches = pa.table([log.cells[own] for own in columns], list(map(str, columns))).to_batches()
-    return pa.chunked_array([text(*batch.columns) for batch in batches], pa.string())
-
-
-def _kind_of(samples: list[str]) -> str | None:
-    """Whether most of a column's values are full times, dates, times of day or numbers."""
-
-    def kind(text: str) -> str | None:
-        clock = re.search(r"\d:\d\d", text)
-        date = re.search(
-            r"\d+[-/. ]\d+[-/. ]\d+|[^\W\d]{3}.*\d\d|\d[- ]?[^\W\d]{3}.*\d", re.sub(r"\d+:[\d:.]+.{0,9}$", "", text)
-        )
-        if re.match(_NUMBER, text):
-            return "date" if len(text) == 8 and re.match(_COMPACT, text) else "number"
-        if clock or re.match(_COMPACT, text):
-            return "full" if date or not clock else "clock"
-        return "date" if date else None
-
-    kinds = [kind(text[:100]) for text in samples]
-    return max(kinds, key=kinds.count, default=None)
-
-
 def read_times(texts: pa.ChunkedArray, title: str, quote: Quote, keys: Activation) -> Clocks:
     """`quote` gives a value's file, row and text, for a message."""
     if keys.time_format and "%" in keys.time_format:
         return Clocks(*_by_pattern(texts, keys.time_format, quote), "read with activation.time_format")
     first = texts[0].as_py()
-    if (
-        not keys.time_format
-        and re.match(_COMPACT, first)
-        and _all_match(texts, _COMPACT + r"([.,]\d+)?(Z|[-+][\d:]+)?$")
-    ):
-        texts = pc.replace_substring_regex(texts, _COMPACT, r"\1 \2:\3:\4")
+    if not keys.time_format and re.match(COMPACT, first) and _all_match(texts, COMPACT + r"([.,]\d+)?(Z|[-+][\d:]+)?$"):
+        texts = pc.replace_substring_regex(texts, COMPACT, r"\1 \2:\3:\4")
         texts = pc.replace_substring_regex(pc.replace_substring(texts, " ::", " 00::"), r"::|:(\D|$)", r":00\1")
-    elif keys.time_format or re.match(_NUMBER, first):
+    elif keys.time_format or re.match(NUMBER, first):
         return _from_numbers(texts, title, quote, keys)
     for zone in ("UTC", None):
         with suppress(pa.ArrowInvalid):
@@ -160,7 +78,7 @@ def _from_numbers(texts: pa.ChunkedArray, title: str, quote: Quote, keys: Activa
     try:
         values = pc.replace_substring(texts, ",", ".").cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
-        odd = max(pc.index(pc.match_substring_regex(texts, _NUMBER), False).as_py(), 0)
+        odd = max(pc.index(pc.match_substring_regex(texts, NUMBER), False).as_py(), 0)
         raise InputError(f"{quote(odd)} is not a number, as other times are. Write all times in one way.") from None
     if (huge := ~(np.abs(values) < 1e20)).any():
         raise _unreadable(quote(huge.argmax()))
@@ -323,80 +241,3 @@ def _read_clock(text: str) -> tuple[int] | None:
     hour, minute, second = [*map(int, filter(None, text.split(":"))), 0, 0, 0][:3]
     seconds = 3600 * hour + 60 * minute + second
     return (seconds * SECOND,) if minute < 60 and second <= 60 and seconds <= 86_400 else None
-
-
-def in_utc(
-    clocks: Clocks, devices: NDArray[np.int32], quote: Quote, timezone: str | None
-) -> tuple[Micros, str, tuple[str, ...]]:
-    """The times, how they were read, and notes."""
-    micros, has_zone, description = clocks
-    if has_zone.all():
-        return micros, description, ()
-    if timezone:
-        micros = micros.copy()
-        micros[~has_zone] = _to_utc(micros[~has_zone], devices[~has_zone], timezone)
-        return micros, f"{description}, in {timezone}", ()
-    if has_zone.any():
-        raise InputError(
-            f"{quote(has_zone.argmin())} has no zone, and other times in the log have one. "
-            'Say where its clock was with activation.timezone, such as "UTC" or "Europe/Madrid".'
-        )
-    return micros, f"{description}, with no zone", _ran_back(micros)
-
-
-def _wall(micros: int) -> datetime:
-    return EPOCH + timedelta(microseconds=int(micros))
-
-
-def _direction(local: Micros) -> int:
-    """-1 for a log that has its newest rows first."""
-    steps = np.diff(local[:10_000])
-    return 1 if np.count_nonzero(steps > 0) >= np.count_nonzero(steps < 0) else -1
-
-
-def _ran_back(local: Micros) -> tuple[str, ...]:
-    """A note, if a log that is otherwise in order steps back early on a Sunday, which is when summer time ends."""
-    local = local[:: _direction(local)]
-    if np.count_nonzero(back := local[1:] < local[:-1]) > len(local) / 10:
-        return ()
-    before, after = local[:-1][back], local[1:][back]
-    hour_of_week = (after // _HOUR + 4 * 24) % (7 * 24)  # 1970 began on a Thursday
-    within_hour = (before // _HOUR == after // _HOUR) & (before - after > _QUARTER_HOUR)
-    return tuple(
-        f"The log's clock ran back on {_wall(own):%Y-%m-%d at %H:%M}, so two hours of reports fall into one. "
-        'If summer time ended there, set activation.timezone, such as "Europe/Madrid".'
-        for own in after[within_hour & (hour_of_week >= 1) & (hour_of_week <= 3)][:1]
-    )
-
-
-def _to_utc(local: Micros, devices: NDArray[np.int32], name: str) -> Micros:
-    try:
-        zone = ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise InputError(
-            f'activation.timezone = {shown(name)} is not a zone such as "UTC" or "Europe/Madrid".'
-        ) from None
-    quarters, quarter_of_row = np.unique(local // _QUARTER_HOUR, return_inverse=True)
-    walls = [_wall(quarter * _QUARTER_HOUR) for quarter in quarters]
-    offsets = [[wall.replace(tzinfo=zone, fold=fold).utcoffset() or timedelta() for wall in walls] for fold in (0, 1)]
-    first, second = (np.array([offset // MICROSECOND for offset in own])[quarter_of_row] for own in offsets)
-    repeated = np.flatnonzero(first > second)[:: _direction(local)]
-    for night in np.unique(local[repeated] // DAY):
-        rows = repeated[local[repeated] // DAY == night]
-        later = rows[_is_second_pass(local[rows], devices[rows], np.ptp(rows) < len(rows))]
-        first[later] = second[later]
-    return local - first
-
-
-def _is_second_pass(local: Micros, devices: NDArray[np.int32], are_adjacent: bool) -> NDArray[np.bool_]:
-    """For the rows of an hour that the clock went through twice. Only their order tells the two passes apart."""
-    turns = np.cumsum(np.diff(local, prepend=local[0]) < -_QUARTER_HOUR)
-    if are_adjacent and turns[-1] == 1:
-        return turns == 1
-    later = np.ones(len(local), bool)
-    for device in np.unique(devices):
-        rows = np.flatnonzero(devices == device)
-        turns = np.cumsum(np.diff(local[rows], prepend=local[rows[0]]) < 0)
-        # With no single turn, as in a sorted or an hourly log, a time that comes again belongs to the second pass.
-        later[rows[turns == 0 if turns[-1] == 1 else np.unique(local[rows], return_index=True)[1]]] = False
-    return later
