@@ -17,6 +17,7 @@ from aerofresh.io.readers.files import BLOCK_BYTES
 from aerofresh.io.readers.table import EMPTY_CELLS, Delimited, Table, TooLarge, tidy
 
 _NUMBER, _FRACTION = re.compile(r"[-+\u2212]?\d[\d., ]*(\D{0,6}|e.\d+)$"), re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+_NO_READING = EMPTY_CELLS | {"unavailable", "unknown", "No data", "No Data", "-9999", "-9999.0"}
 _SAMPLE_ROWS = 200
 _UNLIKE_ANY_FLEET = 2 * limits.MAX_DEVICES  # rows that all differ
 _BATCH_CELLS = 300_000
@@ -44,7 +45,7 @@ class Columns:
         self.table, self._budget = table, budget
         self.cells: dict[int, pa.ChunkedArray] = {}
         rows = [cells for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
-        self.samples = [[text for text in map(tidy, own) if text not in EMPTY_CELLS] for own in zip(*rows, strict=True)]
+        self.samples = [[text for text in map(tidy, own) if text not in _NO_READING] for own in zip(*rows, strict=True)]
 
     def load(self, columns: Iterable[int]) -> None:
         if not (wanted := sorted(set(columns) - self.cells.keys())):
@@ -94,9 +95,10 @@ class Columns:
 
 
 def _filled(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
-    if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, EMPTY_CELLS)):
+    shortest, longest = (own or 0 for own in pc.min_max(pc.binary_length(cells)).as_py().values())
+    if not (marks := [mark for mark in _NO_READING if shortest <= len(mark) <= longest]):
         return np.ones(len(cells), bool)
-    return ~pc.is_in(cells, pa.array(sorted(EMPTY_CELLS))).to_numpy()
+    return ~pc.is_in(cells, pa.array(marks)).to_numpy()
 
 
 def coded(cells: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int32]]:

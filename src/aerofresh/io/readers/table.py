@@ -18,7 +18,7 @@ Record = tuple[int | str, Mapping[str, Any]]  # the same, with values by the col
 
 EMPTY_CELLS = frozenset(
     spelling
-    for word in ("", "NA", "N/A", "#N/A", "NaN", "Null", "None", "Undefined", "-")
+    for word in ("", "NA", "N/A", "N.A.", "#N/A", "#NV", "NaN", "Null", "None", "Undefined", "-", "--", "---", "\\N")
     for spelling in (word, word.lower(), word.upper())
 )
 _MOST_PROBLEMS = 8
