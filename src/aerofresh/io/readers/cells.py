@@ -20,6 +20,7 @@ from aerofresh.scenario.wording import listed, shown
 
 _WORD, _DIGIT = re.compile(r"[^\W_]"), re.compile(r"\d")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|(?P<mean>average|mean)):?", re.IGNORECASE)
+_LINE_OR_AREA = re.compile("(MULTI)?(POLYGON|LINESTRING)", re.IGNORECASE)
 OTHER_UNITS = "[kcm]m|kilomet(re|er)s|(us)?(ft|feet)|yd|yards|mi|miles|rad|gon"
 _UNIT = re.compile(rf"[(\[]?(m|metres|meters|deg|degrees|decimal degrees|°|°[NE]|units?|{OTHER_UNITS})[)\]]?", re.I)
 
@@ -77,8 +78,10 @@ class Cells:
         return False
 
     def _is_remark(self, cells: Sequence[str], id_columns: Sequence[int], places: Sequence[int]) -> bool:
-        """A repeated header, a row of units, a comment or a footnote."""
+        """A repeated header, a row of units, a comment, a footnote, or a line or an area that a map has too."""
         position = [cells[column] for column in places]
+        if _LINE_OR_AREA.match(position[0]):
+            return True
         if _DIGIT.search("".join(position)) or self.table.row_word != "row":
             return False
         return (

@@ -113,7 +113,7 @@ def _listing(table: Table, keys: Devices) -> Listing:
     if len(rows) < len(ids):
         notes.append(f"Merged {counted(len(ids) - len(rows), 'repeated row')} of {table.source}.")
     if cells.skipped:
-        notes.append(f"Skipped units, totals or remarks in {table.source}: row {listed(cells.skipped)}.")
+        notes.append(f"Skipped units, totals, remarks or areas in {table.source}: row {listed(cells.skipped)}.")
     taken = {*places.values(), *id_columns, *ignored, *used.values()}
     unused = (name for column, name in enumerate(table.names) if column not in taken)
     if near := [name for name in unused if any(map(_VALUE_WORD.fullmatch, headings.words(name)))]:

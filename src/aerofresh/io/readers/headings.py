@@ -43,11 +43,11 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
         f"{_OWNER}{_LONGITUDE}{_DEGREES}(e|w|east|west)?{_DEGREES}",
         f"{_PREFIX}{_LONGITUDE}",
     ),
-    "x": _axis("x", "east|easting|eastings|rechtswert"),
-    "y": _axis("y", "north|northing|northings|hochwert"),
+    "x": (*_axis("x", "east|easting|eastings|rechtswert|ostwert|este?"), "e"),
+    "y": (*_axis("y", "north|northing|northings|hochwert|nordwert|norte|nord"), "n"),
     "coordinates": (
         f"{_OWNER}({_LATITUDE}{_LONGITUDE}|{_LONGITUDE}{_LATITUDE})",
-        "(gps|geo)?(coordinates?|coords|coordenadas|coordonnees|koordinaten|point(2d)?)|geometry|geom|thegeom|wkt",
+        "(gps|geo)?(coordinates?|coords|coordenadas|coordonnees|koordinaten|point(2d)?)|geometry|geom|thegeom|wkt(geom)?",
         "(gps|geo)?(location|position)|gps",
     ),
     # A bare "height" is left out, since surveyors mean the height above the sea by it.

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -18,14 +19,16 @@ from aerofresh.scenario.wording import listed, shown
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _ANGLE = re.compile(
     rf"(?P<before>[NSEWO])?\s*(?P<sign>[-+])?\s*(?P<degrees>{_NUMBER}(?:E[-+]?\d+)?|\.\d+)"
-    rf"(?:(?:\s*[°:]\s*|\s+)(?P<minutes>{_NUMBER})(?:(?:\s*[':]\s*|\s+)(?P<seconds>{_NUMBER}))?)?"
+    rf"(?:(?:\s*(?:[°:]|DEG)\s*|\s+)(?P<minutes>{_NUMBER})(?:(?:\s*[':]\s*|\s+)(?P<seconds>{_NUMBER}))?)?"
     r"\s*(?:°|'{1,2}|\")?\s*(?P<after>[NSEWO])?"
 )
 # Before Unicode's own folding, which would turn the ordinal sign into the letter o.
 _SIGNS = str.maketrans("º˚′’‘´`″”“", "°°'''''\"\"\"")  # noqa: RUF001
-_WKT_POINT = re.compile(r"(?:SRID=4326;)?POINT\s*Z?\s*\(\s*(\S+)\s+([^\s)]+)[^)]*\)", re.IGNORECASE)
+_WKT_POINT = re.compile(r"(?i)(?:SRID=4326;)?(?:MULTI)?POINT\s*Z?[\s(]+([^\s(]+)\s+([^\s)]+)[^),]*\)+")
 _PAIR_SEPARATORS = (r"\s*[;/]\s*", r",\s+", r",", r"\s+", r"(?<=[NSEWO])\s*(?=\d)", r"\s+(?=[NSEWO]\s*\d)")
 _LONGEST_CELL = 100
+_REST_OF_ANGLE = re.compile(r"|min(utes)?|sec(onds)?|hem\w*")
+_HEMISPHERE = re.compile("[NSEWO]?|north|south|east|west", re.IGNORECASE)
 
 _KINDS = (("latitude", "longitude"), ("x", "y"), ("coordinates",))
 _LETTERS = {"latitude": "NS", "longitude": "EWO"}
@@ -119,7 +122,7 @@ def read_positions(cells: Cells, columns: dict[str, int], keys: Devices) -> Posi
         angles, order = _pairs(cells, columns["coordinates"], keys)
         columns, read_from = dict.fromkeys(_LETTERS, columns["coordinates"]), f"{read_from} ({order})"
     else:
-        angles = {role: _angles(cells, column) for role, column in columns.items()}
+        angles = {role: _angles(cells, column, role) for role, column in columns.items()}
     degrees = [_degrees(cells, columns[role], role, angles[role], keys) for role in _LETTERS]
     return Positions(np.stack(degrees, axis=1), True, None, read_from)
 
@@ -156,7 +159,9 @@ def _planar(cells: Cells, columns: dict[str, int], keys: Devices, read_from: str
             f"{table.source}: {x_name} and {y_name} could be degrees or metres. Set devices.longitude_column = "
             f'"{x_name}" and devices.latitude_column = "{y_name}" for degrees, or devices.x_column for metres.'
         )
-    return Positions(points, False, None, f"{read_from} (metres)")
+    # Web Mercator's metres are too long by two fifths at a latitude of 45 degrees.
+    doubt = '; if they are a web map\'s, set devices.crs = "EPSG:3857"' if (np.abs(points) > 1e5).any() else ""
+    return Positions(points, False, None, f"{read_from} (metres{doubt})")
 
 
 def _could_be_degrees(points: Floats) -> bool:
@@ -167,9 +172,23 @@ def _could_be_degrees(points: Floats) -> bool:
     )
 
 
-def _angles(cells: Cells, column: int) -> list[Angle]:
-    angles = [_NO_ANGLE if cell in EMPTY_CELLS else read_angle(cell) for cell in cells.texts(column)]
-    cells.refuse([own is None for own in angles], column, "is not an angle. Write it as -37.8135 or 37°48'49\"S.")
+def _angles(cells: Cells, column: int, role: str) -> list[Angle]:
+    """Other columns may hold the minutes, the seconds and the hemisphere: the next ones, or those named for them."""
+    texts = written = cells.texts(column)
+    names = list(map(headings.normalized, cells.table.names))
+    parts = list(takewhile(lambda own: _REST_OF_ANGLE.fullmatch(names[own]), range(column + 1, len(names))))
+    axis, letters = rf"(gps)?{role[:3]}\w*", _LETTERS[role][:2].lower()
+    for heading in (rf"{axis}min\w*", rf"{axis}sec\w*", rf"{axis}(ref|dir|hem)\w*|({axis})?{letters}"):
+        parts += [own for own, name in enumerate(names) if re.fullmatch(heading, name) and own != column]
+    for more in map(cells.texts, parts):
+        is_letter, whole = all(map(_HEMISPHERE.fullmatch, more)), [text.removesuffix(".0") for text in texts]
+        if is_letter or not re.search("[.,]", "".join(whole)):
+            texts = [f"{text} {rest[:1] if is_letter else rest}" for text, rest in zip(whole, more, strict=True)]
+    angles = [
+        _NO_ANGLE if own in EMPTY_CELLS else read_angle(text.strip()) for own, text in zip(written, texts, strict=True)
+    ]
+    fault = "and its other columns make no angle" if parts else "is not an angle"
+    cells.refuse([own is None for own in angles], column, f"{fault}. Write it as -37.8135 or 37°48'49\"S.")
     return [angle or _NO_ANGLE for angle in angles]
 
 
@@ -196,6 +215,8 @@ def _pairs(cells: Cells, column: int, keys: Devices) -> tuple[dict[str, Sequence
         order = valid[0]
     elif min(lat_at, lon_at) >= 0:
         order = "lat-lon" if lat_at < lon_at else "lon-lat"
+    elif not valid and max(abs(angle.degrees) for angle in first) > 360:
+        raise InputError(f"{cells.quote(0, column)} is not in degrees. Export x and y apart, and set devices.crs.")
     else:
         raise InputError(
             f"{cells.quote(0, column)} could be latitude then longitude, or the reverse. "
