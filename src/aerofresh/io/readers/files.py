@@ -28,7 +28,8 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *_WORKBOOK_SUFFIXES, *_JSON_SUFFIXES, *MAP_SUFFIXES, ".gz", ".zip")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 BLOCK_BYTES = 4_000_000
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]\x1e]*")
+_LABEL = r"[\w/:@.-]+ "  # before each object of a recorded stream, as an MQTT topic is
+_BETWEEN_RECORDS = re.compile(rf"[\s,\[\]\x1e]*({_LABEL}(?=\{{))?")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 
 
@@ -71,11 +72,11 @@ def format_of(path: Path) -> str:
         return "gdal"
     # Without a byte-order mark and the zeros of UTF-16, text starts alike in any encoding.
     text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe\x1e").lstrip()
-    if re.match(rb"(\s|<\?.*?\?>|<!--.*?-->)*+<gpx\b", text, re.DOTALL):
-        return "gdal"
+    if root := re.match(rb"(?is)(?:\s|<\?.*?\?>|<!--.*?-->|<!doctype.*?>)*+<(gpx|html|table|workbook)\b", text):
+        return "gdal" if root[1] == b"gpx" else "markup"
     if re.match(rb"<(\?xml|kml|!--|Document)", text):
         return "kml"
-    if suffix in (".geojson", *_JSON_SUFFIXES) or re.match(rb"\{|\[\s*[{\]]", text):
+    if suffix in (".geojson", *_JSON_SUFFIXES) or re.match(rb'\{|\[\s*[{\]]|%b\{"' % _LABEL.encode(), text):
         is_map = suffix == ".geojson" or re.search(rb'"type"\s*:\s*"Feature(Collection)?"', text)
         return "geojson" if is_map else "json"
     return "text"

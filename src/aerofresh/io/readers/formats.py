@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from statistics import mode
 from typing import NamedTuple, TypeVar
@@ -26,7 +26,7 @@ _HEAD_ROWS, _HEAD_CHARACTERS = 100, 200_000
 _ALIGNED = "  "  # columns kept apart by runs of spaces, so that one space may stand inside a value
 _END = "\uffff"  # which is no character
 _SEPARATORS = (",", ";", "\t", "|", _ALIGNED, " ")
-_MEASUREMENT = re.compile(r"-?\d+[.,]\d+|(\d.*)?\d:\d\d.*")  # which no header has
+_MEASUREMENT = re.compile(r"-?\d+[.,]\d+|(\d.*)?\d:\d\d.*|.*[;\t]-?\d+")  # which no header has
 
 
 def read_each(
@@ -40,7 +40,7 @@ def read_each(
     for group in groups.values():
         with problems:
             try:
-                results.append(read(_table(source, group, wanted)))
+                results += [read(table) for table in _tables(source, group, wanted)]
             except InputError as error:
                 may_skip = isinstance(error, Unsuited) or group[0].suffix.lower() in _VAGUE_SUFFIXES
                 if isinstance(error, TooLarge) or not may_skip:
@@ -53,22 +53,24 @@ def read_each(
     return results, [f"Left out {counted(len(left_out), 'file')} of {source}: {listed(left_out)}. {unsuited[0]}"]
 
 
-def _table(source: str, group: Sequence[Path], wanted: Wanted) -> Table:
+def _tables(source: str, group: Sequence[Path], wanted: Wanted) -> list[Table]:
     path = group[0]
     if wanted.sheet and format_of(path) not in ("workbook", "gdal"):
         raise Unsuited(f"{path.name} is not a workbook, so it has no sheets. Remove {wanted.section}.sheet.")
     match format_of(path):
         case "workbook":
-            return _workbook(path, wanted)
+            return _sheets(path, wanted)
         case "json":
-            return records.read_records(source if len(group) > 1 else path.name, group, wanted)
+            return [records.read_records(source if len(group) > 1 else path.name, group, wanted)]
         case "geojson" | "kml" | "gdal":
             from aerofresh.io.readers.features import read_points  # few files need the libraries that it imports
 
-            return read_points(path, wanted)
+            return [read_points(path, wanted)]
         case "zip" | "gzip":
             raise Unsuited(f"{path.name} is an archive within an archive or a folder. Unpack it first.")
-    return _delimited(path, wanted)
+        case "markup":
+            raise Unsuited(f"{path.name} is HTML or XML. Open it in a spreadsheet, and save it as xlsx or CSV.")
+    return [_delimited(path, wanted)]
 
 
 class _Header(NamedTuple):
@@ -93,14 +95,29 @@ def _header(numbered: Iterable[Numbered], wanted: Wanted) -> _Header:
     candidates, above = [_Header()], list[str]()
     for number, cells in rows:
         if any(cells) and not any(map(_MEASUREMENT.fullmatch, cells)):
-            words = [cell for cell in cells if cell[:1].strip("-0123456789")]
-            roles = roles_named(words, wanted.roles, wanted.stated) if sum(map(bool, cells)) > 1 else 0
-            candidates.append(_Header(number, cells, above, roles, len(cells) == usual_width))
+            candidates.append(_Header(number, cells, above, _roles(cells, wanted), len(cells) == usual_width))
+            # In a header of two rows, a heading that is merged downwards stands only in the upper one.
+            upper, lower = candidates[-2:]
+            both = [own or over for own, over in zip_longest(cells, upper.names, fillvalue="")]
+            if upper.roles and upper.number == number - 1 and _roles(both, wanted) > max(upper.roles, lower.roles):
+                candidates[-1] = lower._replace(names=both, roles=_roles(both, wanted))
         above = [*above, *filter(None, cells)]
-    return max(candidates, key=lambda header: (header.merit, sum(map(bool, header.names))))
+    best = max(candidates, key=lambda header: (header.merit, sum(map(bool, header.names))))
+    # Headings that repeat are told apart by the cell above them, which may be merged across several.
+    over = dict(rows).get(best.number - 1, [])
+    names, group = [], ""
+    for own, cell in zip(best.names, chain(over if sum(map(bool, over)) > 1 else [], repeat("")), strict=False):
+        group = cell or group
+        names.append(f"{group} {own}".strip() if own and best.names.count(own) > 1 else own)
+    return best._replace(names=names)
 
 
-def _workbook(path: Path, wanted: Wanted) -> Table:
+def _roles(cells: Sequence[str], wanted: Wanted) -> int:
+    words = [cell for cell in cells if cell[:1].strip("-0123456789")]
+    return roles_named(words, wanted.roles, wanted.stated) if sum(map(bool, cells)) > 1 else 0
+
+
+def _sheets(path: Path, wanted: Wanted) -> list[Table]:
     source, key = path.name, f"{wanted.section}.sheet"
     names, rows_of = workbooks.open_sheets(path, wanted.max_bytes)
     if wanted.sheet and wanted.sheet not in names:
@@ -109,14 +126,21 @@ def _workbook(path: Path, wanted: Wanted) -> Table:
     name = max(headers, key=lambda own: (headers[own].roles, len(headers[own].names)), default="")
     if not name or not (header := headers[name]).names:
         raise Unsuited(f"{source} has no table. Give it a first row that names the columns.")
-    if len(with_data := [own for own in headers if headers[own].roles >= min(max(header.roles, 1), 2)]) > 1:
+    with_data = [own for own in headers if headers[own].roles >= min(max(header.roles, 1), 2)]
+    with_data = with_data or [own for own in headers if headers[own].names == header.names]
+    # A log may have a sheet for each device or month. Two lists of devices may be an old and a new one.
+    if len({tuple(headers[own].names) for own in with_data} if "time" in wanted.roles else with_data) > 1:
         raise InputError(f"{source}: the data could be on any of {listed(with_data)}. Choose with {key}.")
-    return Table(
-        source if len(names) == 1 else f"{source} (sheet {listed([name])})",
-        header.names,
-        lambda: ((number, cells[: len(header.names)]) for number, cells in rows_of(name) if number > header.number),
-        captions=[path.stem, name, *header.above],
-    )
+
+    def table(name: str, header: _Header) -> Table:
+        return Table(
+            source if len(names) == 1 else f"{source} (sheet {listed([name])})",
+            header.names,
+            lambda: ((number, cells[: len(header.names)]) for number, cells in rows_of(name) if number > header.number),
+            captions=[name, path.stem, *header.above] if len(with_data) > 1 else [path.stem, name, *header.above],
+        )
+
+    return [table(own, headers[own]) for own in with_data]
 
 
 def _delimited(path: Path, wanted: Wanted) -> Table:
