@@ -101,20 +101,23 @@ class Roster:
             device = next((own[0] for text in table.captions if (own := self._named_in(text))), None)
             # Small numbers must all be ids, since readings are small numbers too.
             others = (own for own, name in enumerate(names) if name == table.names[own] and not log.has_fractions(own))
+            tried = self._matches(log, list(others))
             evident = [
                 match
-                for match in self._matches(log, list(others))
+                for match in tried
                 if not all(map(_SMALL_NUMBER.fullmatch, found := match.found()))
                 or (device is None and match.distinct() == len(found) > max(len(listing.ids) / 2, 1))
             ]
             if evident:
                 return self._by_rows(log, names, evident, dated)
-            if all(match.distinct() <= 1 for match in named):
+            if all(match.distinct() in (0, 1, len(dated)) for match in named):  # one logger's serial, or rows' own ids
                 if device is not None:
                     description = f"the file's name or title ({table.source} for {listing.ids[device]})"
                     return Layout("file", [Series(np.full(len(dated), device, np.int32), names)], description)
                 if owners := owners or self._by_number(names):
                     return self._by_columns(names, owners, len(dated))
+        if within := list(filter(None, map(self._within, named if stated else tried))):
+            return self._by_rows(log, names, within, dated)
         if not named:
             raise table.lacking(
                 f"ids of {listing.source}, such as {listed(listing.ids, 3)},",
@@ -145,6 +148,13 @@ class Roster:
 
         return max((_Match(columns, logged, codes, own, own.devices(logged)) for own in self._columns), key=merit)
 
+    def _within(self, match: _Match) -> _Match | None:
+        """If most texts hold an id among words, as `sensor.well_level` does. With a number, it is another device's."""
+        found = map(self._named_in, match.logged if len(match.logged) <= 10 * len(self.listing.ids) else [])
+        devices = np.array([own[0] if own and own[1].strip("0123456789 ") else UNLISTED for own in found], np.int32)
+        is_plain = len({*devices} - {UNLISTED}) > 1 and np.mean(devices[match.codes] != UNLISTED) > 0.5
+        return match._replace(devices=devices) if is_plain else None
+
     def _by_rows(self, log: Columns, names: Sequence[str], fitting: list[_Match], dated: NDArray[np.bool_]) -> Layout:
         """Several columns may name the devices, if they agree."""
         table, devices = log.table, [match.devices[match.codes] for match in fitting]
@@ -154,7 +164,7 @@ class Roster:
         best = int(np.argmax([np.count_nonzero(own != UNLISTED) for own in devices]))
         match, notes = fitting[best], []
         if (unlisted := (devices[best] == UNLISTED) & dated).any():
-            unknown = [match.logged[code] or "(empty)" for code in np.unique(match.codes[unlisted])]
+            unknown = [match.logged[code] or "(empty or merged cells)" for code in np.unique(match.codes[unlisted])]
             heard = set(match.devices.tolist())
             silent = [name for device, name in enumerate(match.names.names) if device not in heard]
             self._check_unlisted(table.source, unknown, silent)
@@ -234,8 +244,8 @@ def _unique(names: Sequence[str]) -> dict[str, int]:
 def _folded(name: str) -> str:
     """Without letter case, an EUI's punctuation, a full stop, or the .0 that a column of floats adds."""
     text = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
-    if re.fullmatch(r"(eui-)?([0-9a-f]{2}[-: ]?){8}", text):
-        return re.sub("^eui|[-: ]", "", text)
+    if re.fullmatch(r"(eui-|0x)?([0-9a-f]{2}[-: ]?){8}", text):
+        return re.sub("^eui|^0x|[-: ]", "", text)
     return re.sub(r"^(\d+)\.0+$", r"\1", text)
 
 
