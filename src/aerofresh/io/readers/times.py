@@ -27,7 +27,8 @@ _SPREADSHEET_1970 = 25_569
 COMPACT = r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))[T_ ]?(?:([01]\d|2[0-3])(?:([0-5]\d)([0-5]\d)?)?)?"
 NUMBER = r"^[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?$"
 _PARTS = (
-    r"(?s)^(?P<date>.*?)(?:(?:^|[T_\s:,]+)(?P<clock>\d{1,2}:\d\d(?::\d\d)?)(?:[.,](?P<fraction>\d+))?(?P<rest>.*))?$"
+    r"(?s)^(?P<date>.*?)(?:(?:^|[T_\s\pZ:,]+)"
+    r"(?P<clock>\d{1,2}:\d\d(?::\d\d)?)(?:[.,](?P<fraction>\d+))?(?P<rest>.*))?$"
 )
 _YEAR_1973, _YEAR_2100 = 1e8 * SECOND, 4.1e9 * SECOND
 _EARLIEST, _LATEST = -6e10 * SECOND, 2e11 * SECOND  # within the years 1 to 9999
@@ -38,6 +39,13 @@ MICROSECOND = timedelta(microseconds=1)
 _NO_YEAR = datetime(4, 1, 1)
 _NUMERIC_DATE = re.compile(r"(?<![\d:/.-])(\d{1,2})[-/. ] ?(\d{1,2})[-/. ] ?(\d{4}|\d\d)(?![\d:])")
 _MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+# A group for each month, as it starts in the main languages of western Europe.
+_NAMED_MONTH = re.compile(
+    r"(?i)(\d\W+)(?:(j[aä]n|ene|gen)|(f[eé][bv])|(m[aä]a?r(?!r)|mrt)|(a[bpv]r)|(ma[gijy]|mei)|(jui?n|giu)|(jui?l|lug)"
+    r"|(aug|ago|ao[uû])|(se[pt])|(o[cku]t|ott)|(nov)|(d[eéi][cz]))[^\W\d]*\.?(?=\W+\d)"
+)
+_WEEKDAY = r"^[^\W\d]\D*(?=\d+[-/.]\d+[-/.]\d|\d\d?\W+(de )?[^\W\d]{3,}\W+(de )?\d{4})"  # any word before a whole date
+_FILLER = re.compile(rf"(?i){_WEEKDAY}|\b(de|um|uhr|à|alle|h)\b|@")
 _OFFSET = re.compile(r"(?<!\d)[-+]\d\d?(:?\d\d)?")
 _ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}  # places of year, month, day
 _MOST_QUOTED = 3
@@ -155,6 +163,7 @@ def _from_text(texts: pa.ChunkedArray, quote: Quote, keys: Activation) -> Clocks
         parts.append((pc.binary_join_element_wise(date, rest, _CLOCK).dictionary_encode(), clock, micros))
     around, clocks, fraction = map(pa.chunked_array, zip(*parts, strict=True))
     distinct, codes = coded(around := around.unify_dictionaries())
+    distinct = list(map(_in_english, distinct))
     order = keys.date_order or _date_order(distinct, lambda text: quote((codes == distinct.index(text)).argmax()))
     zone_names: set[str] = set()
     day, has_zone, half_day = _each_distinct(around, lambda text: _read_day(text, order, zone_names), quote)
@@ -168,10 +177,16 @@ def _from_text(texts: pa.ChunkedArray, quote: Quote, keys: Activation) -> Clocks
     return Clocks(day + clock + fraction.to_numpy(), has_zone.astype(bool), order or "dates")
 
 
+def _in_english(text: str) -> str:
+    """With an English month, and without a leading weekday or the small words around a date."""
+    months = _MONTH.pattern.split("|")
+    return _NAMED_MONTH.sub(lambda own: own[1] + months[(own.lastindex or 0) - 2], _FILLER.sub(" ", text))
+
+
 def _unreadable(quoted: str, *others: str) -> InputError:
     return InputError(
         f"{quoted} is not a date and time. Write it as 2024-01-31 14:05:00, "
-        "or check activation.time_column, activation.date_order and activation.time_format."
+        'check activation.time_column and activation.date_order, or give activation.time_format as in "%d.%m.%Y %H.%M".'
         + "".join(f" Nor is {other}." for other in others)
     )
 
@@ -211,7 +226,7 @@ def _read_day(text: str, order: str | None, zone_names: set[str]) -> tuple[int, 
             zone_names.add(name)
         return offset
 
-    if len(text) > 100:
+    if len(text := _in_english(text)) > 100:
         return None
     if order and (match := _NUMERIC_DATE.search(text)):
         text = text.replace(match[0], str(_date(match, order)), 1)

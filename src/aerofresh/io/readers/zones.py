@@ -13,6 +13,7 @@ from aerofresh.scenario.wording import shown
 
 _HOUR = DAY // 24
 _QUARTER_HOUR = _HOUR // 4  # clocks change only on a quarter of an hour
+_NO_HALF_DAY = "All times are from 1:00 to 12:59. If they lack AM and PM, add these, or export a 24-hour clock."
 
 
 def in_utc(
@@ -20,18 +21,20 @@ def in_utc(
 ) -> tuple[Micros, str, tuple[str, ...]]:
     """The times, how they were read, and notes."""
     micros, has_zone, description = clocks
+    some = micros[:: 1 + len(micros) // 10_000]
+    notes = (_NO_HALF_DAY,) if np.ptp(some) > DAY and {*(some // _HOUR % 24)} == {*range(1, 13)} else ()
     if has_zone.all():
-        return micros, description, ()
+        return micros, description, notes
     if timezone:
         micros = micros.copy()
         micros[~has_zone] = _to_utc(micros[~has_zone], devices[~has_zone], timezone)
-        return micros, f"{description}, in {timezone}", ()
+        return micros, f"{description}, in {timezone}", notes
     if has_zone.any():
         raise InputError(
             f"{quote(has_zone.argmin())} has no zone, and other times in the log have one. "
             'Say where its clock was with activation.timezone, such as "UTC" or "Europe/Madrid".'
         )
-    return micros, f"{description}, with no zone", _ran_back(micros)
+    return micros, f"{description}, with no zone", (*notes, *_ran_back(micros))
 
 
 def _wall(micros: int) -> datetime:
