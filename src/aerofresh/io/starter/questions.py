@@ -28,11 +28,12 @@ class Question(NamedTuple):
 
 
 def base_station_keys(answer: str, listing: Listing) -> Keys:
-    """From a position, or from the id of a row that is the gateway and not a device."""
+    """From a position, or from the id or name of a row that is the gateway and not a device."""
     excluded: Keys = {}
-    if answer in (ids := list(listing.ids)):
-        first, second = listing.points[ids.index(answer)].tolist()
-        excluded = {"devices.exclude": [answer]}
+    columns = (list(names) for names in (listing.ids, *listing.aliases.values()))
+    if answer and (rows := [names.index(answer) for names in columns if names.count(answer) == 1]):
+        first, second = listing.points[rows[0]].tolist()
+        excluded = {"devices.exclude": [listing.ids[rows[0]]]}
     elif pair := read_pair(answer):
         first, second = (-abs(angle.degrees) if angle.letter in ("S", "W") else angle.degrees for angle in pair)
         if re.search("[Oo]", answer) or pair[0].letter in ("E", "W"):
