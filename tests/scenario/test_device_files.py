@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aerofresh import InputError, limits, load_scenario
+from aerofresh.io.readers import workbooks
 from aerofresh.io.readers.positions import read_angle
 
 BASE = (-37.8, 144.96)
@@ -234,13 +235,11 @@ def test_what_a_workbook_repeats_counts_towards_its_limits(site, monkeypatch):
             site(book)
 
 
-def test_an_xls_workbook_is_measured_before_it_is_loaded(site, monkeypatch):
-    book = Path(__file__).with_name("exports") / "plain" / "two-sheets.xls"  # of 3 by 3 cells, and 300 by 2
-    monkeypatch.setattr(limits, "MAX_SHEET_CELLS", 609)
+def test_an_xls_workbook_is_read_up_to_its_limit(site, monkeypatch):
+    book = Path(__file__).with_name("exports") / "plain" / "two-sheets.xls"
     assert site(book).fleet.position_m.tolist() == [[0, 0], [10, 20.5]]
-    monkeypatch.setattr(limits, "MAX_SHEET_CELLS", 608)
-    with pytest.raises(InputError, match="span over 608 cells"):
-        site(book)
+    with pytest.raises(InputError, match="unpack"):
+        workbooks.open_sheets(book, max_bytes=5)[1](workbooks.open_sheets(book, 5)[0][0])
     monkeypatch.setattr(limits, "MAX_XLS_BYTES", 1000)
     with pytest.raises(InputError, match="xls workbook of over"):
         site(book)

@@ -3,6 +3,7 @@
 import io
 import json
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -69,6 +70,12 @@ def test_a_logs_layouts(site, layout):
     assert (reports.counts.tolist(), (reports.micros / 60e6).tolist()) == ([3, 3], [0, 2, 4, 1, 3, 5])
 
 
+def test_the_dates_of_an_xls_workbook(site):
+    book = Path(__file__).with_name("exports") / "plain" / "dates.xls"  # every 601 s from midnight, by turns
+    reports = reports_of(site("id,x_m,y_m\na,0,0\nb,9,9", book, set=["activation.time_column=time"]))
+    assert (reports.micros / 1e6).tolist() == [601, 0, 1202]  # from the second row, as the first has no reading
+
+
 def test_the_ids_of_rows_do_not_hide_the_device_in_a_files_name(site):
     log = lines("id,created_at", lambda _, time: f"0FK{time:%M}X,{time}")
     assert reports_of(site(FLEET, log, log_name="barn-20240515.csv")).counts.tolist() == [0, 6]
@@ -87,8 +94,9 @@ def test_an_eui_may_be_written_as_a_hexadecimal_number(site):
         (workbook(Data=[["id", "time"], *REPORTS], Events=[["id", "time", "event"]]), "activation.sheet"),
         ("<!DOCTYPE html>\n<html><table><tr><th>id</th><th>time</th></tr></table></html>", "is HTML or XML"),
         ('<?xml version="1.0"?>\n<Workbook></Workbook>', "is HTML or XML"),
+        (lines("id,time", "{},{}".format) + "\n\nid,time,site\nwell,2024-05-13 10:00,north", "Another table"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_log_that_cannot_be_read_names_the_cause(site, log, cause):
     with pytest.raises(InputError, match=cause):

@@ -161,6 +161,8 @@ def _delimited(path: Path, wanted: Wanted) -> Table:
     def fitted(number: int, cells: Sequence[str]) -> Sequence[str]:
         if any(cell.strip() for cell in cells[width:]):
             remedy = "Put quotes around any value that holds the separator, such as a decimal comma."
+            if cells[0].startswith("#") or len({*cells} & {*header.names} - {""}) > 1:
+                remedy = "Another table seems to start there. Save each as a file of its own, in one folder."
         elif len(cells) > 1 and not separator.strip(" "):
             remedy = "Spaces cannot show which is missing, so write NA in the empty cell."
         else:

@@ -1,11 +1,10 @@
 """The rows of a workbook's sheets, once it is sure that they fit in memory."""
 
 import io
-import math
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, is_zipfile
@@ -18,38 +17,69 @@ from aerofresh.io.readers.files import BLOCK_BYTES, check_unpacked, open_zip
 from aerofresh.io.readers.table import TooLarge, cell_text
 
 Extent = tuple[int, int, float]  # rows and columns so far, and the bytes that this part adds by repeating others
-
-# The record in which a sheet of an xls file states its first and last row and column.
-_XLS_DIMENSIONS = re.compile(rb"\x00\x02\x0e\x00..\x00\x00(..[\x00\x01])\x00.\x00(.[\x00\x01])\x00\x00", re.DOTALL)
+Loader = Callable[[str], Callable[[], Iterable[Sequence[object]]]]  # from a sheet's name to a pass over its rows
 
 
 def open_sheets(path: Path, max_bytes: int) -> tuple[list[str], Callable[[str], Iterator[tuple[int, list[str]]]]]:
     """The sheets' names, and a function from a name to its numbered rows."""
-    from python_calamine import CalamineWorkbook
-
-    if is_zipfile(path):
-        _check_size(path, max_bytes)
-    else:
-        _check_xls(path)
-    with _faults_named(path):
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+    names, load = _open_zipped(path, max_bytes) if is_zipfile(path) else _open_xls(path, max_bytes)
     loaded: dict[str, Any] = {}
 
     def rows_of(name: str) -> Iterator[tuple[int, list[str]]]:
         with _faults_named(path):
             if name not in loaded:
                 loaded.clear()  # one sheet at a time
-                loaded[name] = workbook.get_sheet_by_name(name, load_merged_cells=False)
-        return ((number, list(map(cell_text, row))) for number, row in enumerate(loaded[name].iter_rows(), 1))
+                loaded[name] = load(name)
+        return ((number, list(map(cell_text, row))) for number, row in enumerate(loaded[name](), 1))
 
-    return workbook.sheet_names, rows_of
+    return names, rows_of
+
+
+def _open_zipped(path: Path, max_bytes: int) -> tuple[list[str], Loader]:
+    from python_calamine import CalamineWorkbook
+
+    _check_size(path, max_bytes)
+    with _faults_named(path):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+    return book.sheet_names, lambda name: book.get_sheet_by_name(name, load_merged_cells=False).iter_rows
+
+
+def _open_xls(path: Path, max_bytes: int) -> tuple[list[str], Loader]:
+    """Excel's older format. xlrd keeps neither empty cells nor copies of a text, so a sheet is safe to load."""
+    import xlrd
+
+    if path.stat().st_size > (most := limits.MAX_XLS_BYTES):
+        raise TooLarge(f"{path.name} is an xls workbook of over {most / 1e6:,.0f} MB. Save it as xlsx or CSV.")
+    with _faults_named(path):
+        book = xlrd.open_workbook(
+            None, io.StringIO(), file_contents=path.read_bytes(), on_demand=True, ragged_rows=True
+        )
+
+    def value(kind: int, stored: Any) -> object:
+        if kind == xlrd.XL_CELL_DATE:
+            with suppress(OverflowError, ValueError):  # a number that is only formatted as a date
+                moment = xlrd.xldate_as_datetime(stored, book.datemode)
+                return moment.time() if stored < 1 else moment if stored % 1 else moment.date()
+        return bool(stored) if kind == xlrd.XL_CELL_BOOLEAN else "" if kind == xlrd.XL_CELL_ERROR else stored
+
+    def load(name: str) -> Callable[[], Iterator[list[object]]]:
+        sheet = book.sheet_by_name(name)
+        book.unload_sheet(name)
+        values = chain.from_iterable(map(sheet.row_values, range(sheet.nrows)))
+        check_unpacked(path, sum(len(own) for own in values if isinstance(own, str)), max_bytes)
+        return lambda: (
+            [*map(value, sheet.row_types(row), sheet.row_values(row)), *[""] * (sheet.ncols - sheet.row_len(row))]
+            for row in range(sheet.nrows)
+        )
+
+    return book.sheet_names(), load
 
 
 @contextmanager
 def _faults_named(path: Path) -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, InputError):
         raise
     except BaseException:  # a damaged file raises anything from zlib's errors to a Rust panic, which is no Exception
         raise InputError(f"{path.name} is damaged, locked or not a workbook. Save it again, as xlsx or CSV.") from None
@@ -69,18 +99,6 @@ def _check_size(path: Path, max_bytes: int) -> None:
                     f"{limits.MAX_SHEET_CELLS:,} cells. Delete any stray cell far from the table, or save it as CSV."
                 )
             check_unpacked(path, size := size + repeated, max_bytes)
-
-
-def _check_xls(path: Path) -> None:
-    """All sheets of Excel's older format are loaded at once, each as a full rectangle."""
-    if path.stat().st_size > (most := limits.MAX_XLS_BYTES):
-        raise TooLarge(f"{path.name} is an xls workbook of over {most / 1e6:,.0f} MB. Save it as xlsx or CSV.")
-    extents = _XLS_DIMENSIONS.findall(path.read_bytes())
-    if sum(math.prod(int.from_bytes(own, "little") for own in sheet) for sheet in extents) > limits.MAX_SHEET_CELLS:
-        raise TooLarge(
-            f"The sheets of {path.name} span over {limits.MAX_SHEET_CELLS:,} cells. Delete any stray cell far from a "
-            "table, or save it as CSV."
-        )
 
 
 def _elements(archive: ZipFile, member: str, start: bytes) -> Iterator[bytes]:
