@@ -31,7 +31,8 @@ _FEW_DEVICES = 32  # up to here a register is better filled with frames than wit
 _NEWEST_JAX_TRIED = (0, 12)  # these hints use no stable interface, so later releases take the plain path
 _MOST_FRAMES_IN_TURN, _MOST_CELLS_IN_TURN = 8, 500  # a cell is one device in one frame
 _MOST_CELLS_FOR_ONE_CORE = 200_000
-_PARTS_IN_TURN, _LEAST_FRAMES_TO_HALVE, _REGISTER_FLOATS = 16, 128, 16
+_PARTS_IN_TURN, _REGISTER_FLOATS = 16, 16
+_LEAST_FRAMES_LAST_TO_HALVE, _LEAST_TUNED_FRAMES_TO_HALVE = 128, 32
 # From here on, ten jobs repay the longer compilation. A larger fleet on the physical channel gains the least by it.
 _LEAST_TUNED_DEVICE_SLOTS, _LEAST_TUNED_PHYSICAL_DEVICE_SLOTS = 10_000_000, 70_000_000
 
@@ -68,9 +69,9 @@ class Strategy(Enum):
         """How few of these frames can be played at a time, with little more work in all."""
         if self is Strategy.IN_TURN:  # such frames share nothing
             return ceil_div(frames, _PARTS_IN_TURN)
-        if self is Strategy.FRAMES_LAST and frames >= _LEAST_FRAMES_TO_HALVE:
+        if self is Strategy.FRAMES_LAST and frames >= _LEAST_FRAMES_LAST_TO_HALVE:
             return ceil_div(frames, 2 * _REGISTER_FLOATS) * _REGISTER_FLOATS
-        return frames
+        return ceil_div(frames, 2) if self is Strategy.TUNED and frames >= _LEAST_TUNED_FRAMES_TO_HALVE else frames
 
     @cache
     def jit(self, function: Callable[..., Any], *static: str) -> Any:
