@@ -29,7 +29,7 @@ def set_up() -> None:
 
 
 def ending_quickly(command: Callable[[], int]) -> int:
-    """Run the command. If it succeeds, Python will not take apart JAX's modules at exit, which takes 0.2 s.
+    """Run the command. If it succeeds, Python will not take apart JAX's modules at exit, a tenth of a short run.
 
     A user's own code keeps the usual exit, and its open files are flushed: JAX holds on to the code, so Python would
     never close them.
