@@ -11,6 +11,7 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from workbook_support import workbook
 
 from aerofresh import InputError, limits, load_scenario
 from aerofresh.io.readers import workbooks
@@ -25,16 +26,6 @@ CLEAN = "id,latitude,longitude\n" + "".join(f"{name},{lat},{lon}\n" for name, la
 
 def table(header, row):
     return "\n".join([header, *(row.format(*values) for values in ROWS)])
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(stream := io.BytesIO())
-    return stream.getvalue()
 
 
 def zipped(name, text):

@@ -1,13 +1,12 @@
 """One small site, laid out as people and their tools save it. Each layout gives the same devices and reports."""
 
-import io
 import json
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pytest
+from workbook_support import workbook
 
 from aerofresh import InputError, init
 
@@ -18,16 +17,6 @@ BASE = (45.1, -7.2)
 
 def lines(header, row):
     return "\n".join([header, *(row(name, time) for name, time in REPORTS)])
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook(write_only=True)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(stream := io.BytesIO())
-    return stream.getvalue()
 
 
 def wide(mark):
