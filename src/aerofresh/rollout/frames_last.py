@@ -149,8 +149,9 @@ def _carried(scan: JaxprEqn) -> slice:
     return slice(end - without_rows(scan.outvars, body.out_avals), end)
 
 
-# A loop or a branch must know beforehand which of its results differ between frames. It runs first on marks, each of
-# which is `_DIFFERS` for such an array, and anything else for a shared one.
+# A loop or a branch must know beforehand which of its results differ between frames. To find out, its jaxpr is first
+# evaluated with a mark in place of each array. The mark is `_DIFFERS` if the array differs between frames. Any other
+# value means that all frames share the array.
 _DIFFERS = object()
 
 

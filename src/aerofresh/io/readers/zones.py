@@ -90,6 +90,7 @@ def _is_second_pass(local: Micros, devices: NDArray[np.int32], are_adjacent: boo
     for device in np.unique(devices):
         rows = np.flatnonzero(devices == device)
         turns = np.cumsum(np.diff(local[rows], prepend=local[rows[0]]) < 0)
-        # With no single turn, as in a sorted or an hourly log, a time that comes again belongs to the second pass.
+        # If the device's times step back exactly once, the second pass starts there. Otherwise, as in a sorted or an
+        # hourly log, a row belongs to the second pass if an earlier row has the same time.
         later[rows[turns == 0 if turns[-1] == 1 else np.unique(local[rows], return_index=True)[1]]] = False
     return later
